@@ -1,0 +1,1 @@
+"""Run LLM agents as an event-sourced state machine."""

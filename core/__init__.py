@@ -1,0 +1,1 @@
+"""What happens next: deciding, and the runner that acts on it."""

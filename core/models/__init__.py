@@ -1,0 +1,1 @@
+"""Calling a model: the transports, and what they share."""

@@ -1,0 +1,1 @@
+"""Tools: typed functions, the built-ins and MCP servers."""

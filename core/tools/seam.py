@@ -1,0 +1,42 @@
+"""What the runner asks of a tool."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from turnlog.events import Outcome, ToolSpec
+
+
+@dataclass(frozen=True, slots=True)
+class ToolContext:
+    """Given to a tool that has a parameter of this type. The model does not see it."""
+
+    session: str
+    run: str
+    call_id: str  # unique, and the same after a resume: use it as an idempotency key
+    progress: Callable[[str], None] = field(repr=False)  # logs new output; safe from any thread
+    context: Any = field(default=None, repr=False)  # from run(context=...); never logged
+
+
+@dataclass(frozen=True, slots=True)
+class RawImage:
+    """An image's bytes, not yet checked or downsized."""
+
+    data: bytes = field(repr=False)
+    name: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolOutput:
+    text: str
+    outcome: Outcome = "ok"
+    images: tuple[RawImage, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    spec: ToolSpec
+    # Takes the arguments as a JSON object. Bad arguments and the tool's own exceptions come back
+    # as output. Cancelling it returns at once: a sync function is abandoned on its thread.
+    invoke: Callable[[dict[str, Any], ToolContext], Awaitable[ToolOutput]]
+    timeout: float | None = None  # seconds; the runner keeps it

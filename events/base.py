@@ -1,0 +1,73 @@
+"""What all events share, and the envelope that the log puts around each."""
+
+from datetime import UTC, datetime
+from typing import Any, ClassVar, Literal
+
+import msgspec
+
+Cause = Literal[
+    "overflow",
+    "rate_limit",
+    "overloaded",
+    "auth",
+    "billing",
+    "timeout",
+    "thinking_unsupported",
+    "model_not_found",
+    "bad_transcript",
+    "image_rejected",
+    "content_filter",
+    "bad_request",
+    "network",
+    "stream_cut",
+    "aborted",
+    "interrupted",
+    "limit",
+    "unknown",
+]
+Phase = Literal["idle", "preparing", "prompting", "tooling", "waiting", "compacting", "recovering"]
+
+
+class Value(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Stored data. A field at its default is not stored, so a default never changes."""
+
+
+EVENT_TYPES: dict[str, type["Event"]] = {}
+
+
+class Event(Value, frozen=True):
+    type: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        if "type" in cls.__dict__:
+            EVENT_TYPES[cls.type] = cls
+
+
+class Record(msgspec.Struct, frozen=True, gc=False):
+    """An event at its place in a session's log."""
+
+    seq: int
+    time: int  # Unix milliseconds
+    run: str | None
+    state: Phase  # the machine's state after the event
+    event: Event
+
+    @property
+    def type(self) -> str:
+        return self.event.type
+
+    def as_dict(self) -> dict[str, Any]:
+        """The header and all of the event's fields, defaults included, as plain JSON values."""
+        return {
+            "seq": self.seq,
+            "time": iso_time(self.time),
+            "type": self.type,
+            "run": self.run,
+            "state": self.state,
+            **msgspec.to_builtins(msgspec.structs.asdict(self.event)),
+        }
+
+
+def iso_time(milliseconds: int) -> str:
+    moment = datetime.fromtimestamp(milliseconds / 1000, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,40 @@
+"""Events to and from the JSON that the log stores."""
+
+import json
+from functools import cache
+
+import msgspec
+
+from turnlog.events.base import EVENT_TYPES, Event
+
+_encode = msgspec.json.Encoder().encode
+
+
+def encode(event: Event) -> bytes:
+    """Raises UnicodeEncodeError on a lone surrogate: see `without_surrogates`."""
+    return _encode(event)
+
+
+def decode(event_type: str, data: bytes | str) -> Event:
+    """Raises ValueError if the type is unknown or the data does not fit it."""
+    return _decoder(event_type).decode(data)
+
+
+@cache
+def _decoder(event_type: str) -> msgspec.json.Decoder[Event]:
+    if event_type not in EVENT_TYPES:
+        raise ValueError(f"unknown event type {event_type!r}; a newer turnlog may have written it")
+    return msgspec.json.Decoder(EVENT_TYPES[event_type])
+
+
+def clean_text(text: str) -> str:
+    """Joins surrogate pairs and replaces lone halves, which UTF-8 cannot hold."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def without_surrogates(event: Event) -> Event:
+    return decode(
+        event.type, clean_text(json.dumps(msgspec.to_builtins(event), ensure_ascii=False))
+    )

@@ -1,0 +1,27 @@
+"""The errors that turnlog raises on purpose. Each message is one line that names the cause."""
+
+
+class TurnlogError(Exception):
+    """The base of every error that turnlog raises on purpose."""
+
+
+class InputError(TurnlogError, ValueError):
+    """A bad call or bad input. Nothing was changed."""
+
+
+class StoreError(TurnlogError):
+    """The log could not be written or read."""
+
+
+class DamagedLogError(StoreError):
+    """A stored event cannot be read, or cannot follow the ones before it."""
+
+    def __init__(self, session: str, seq: int, problem: str) -> None:
+        super().__init__(f"session {session!r} is damaged at event {seq}: {problem}")
+        self.session = session
+        self.seq = seq
+        self.problem = problem
+
+
+class IllegalEventError(TurnlogError):
+    """The machine allows no such event in its current state."""

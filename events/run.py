@@ -1,0 +1,115 @@
+"""Events that start, steer and end a run."""
+
+from typing import Any, Literal
+
+from turnlog.events.base import Cause, Event, Value
+
+
+class ModelChoice(Value, frozen=True):
+    """A model that the run may call, with what was known of it at the start."""
+
+    name: str
+    api_base: str | None = None
+    transport: str | None = None
+    keys: tuple[str, ...] = ()  # names of environment variables
+    window: int | None = None
+    max_tokens: int | None = None  # sent when the user gave none, where the provider needs one
+    vision: bool | None = None
+
+
+class Options(Value, frozen=True):
+    models: tuple[ModelChoice, ...]  # the first choice, then its fallbacks
+    max_turns: int
+    max_retries: int
+    max_repeats: int
+    retry_delay: float
+    idle_timeout: float | None = None
+    timeout: float | None = None
+    tool_timeout: float | None = None
+    max_cost: float | None = None
+    thinking: str | None = None
+    params: dict[str, Any] = {}
+    output_schema: dict[str, Any] | None = None
+    approve_all: bool = False
+
+
+class Parent(Value, frozen=True):
+    """The tool call inside which a sub-agent's run started."""
+
+    session: str
+    run: str
+    call: str
+
+
+class RunStarted(Event, frozen=True):
+    type = "run.started"
+
+    id: str
+    policy: int
+    options: Options
+    goal: Literal["answer", "compact"] = "answer"
+    tags: tuple[str, ...] = ()
+    parent: Parent | None = None
+
+
+class RunResumed(Event, frozen=True):
+    """A new owner took over. Whatever was in flight is lost."""
+
+    type = "run.resumed"
+
+    policy: int
+    options: Options
+
+
+class RunStopping(Event, frozen=True):
+    """Something outside ended the run: the user, its deadline, or a crash found by a new run."""
+
+    type = "run.stopping"
+
+    cause: Literal["aborted", "timeout", "interrupted"]
+    message: str
+
+
+class KeysCooling(Event, frozen=True):
+    """The keys that failed lately, in any session."""
+
+    type = "keys.cooling"
+
+    keys: tuple[str, ...]
+
+
+class AttemptStarted(Event, frozen=True):
+    type = "attempt.started"
+
+    action: Literal[
+        "retry", "rotate_key", "lower_thinking", "fallback", "repair", "truncate", "continue"
+    ]
+    cause: Cause
+    model: str
+    key: str | None = None
+    thinking: str | None = None
+    delay: float = 0.0  # seconds to wait first
+
+
+class OutputChecked(Event, frozen=True):
+    type = "output.checked"
+
+    error: str | None = None
+
+
+class RunCompleted(Event, frozen=True):
+    type = "run.completed"
+
+
+class RunFailed(Event, frozen=True):
+    type = "run.failed"
+
+    cause: Cause
+    message: str
+
+
+class RunAborted(Event, frozen=True):
+    type = "run.aborted"
+
+    cause: Cause  # aborted, or interrupted when a later run closed it
+    message: str

@@ -1,0 +1,1 @@
+"""What the events mean: pure folds, with no I/O."""
