@@ -1,0 +1,30 @@
+"""Turns a provider's error reply into a failure that the runner can act on."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+
+from turnlog.core.models import classify_figures as figures
+from turnlog.core.models.classify_causes import cause_of
+from turnlog.core.models.classify_reply import read_reply
+from turnlog.events import ModelFailed
+
+
+def classify(
+    status: int | None, body: str, headers: Mapping[str, str] = MappingProxyType({})
+) -> ModelFailed:
+    """Never raises, whatever the body. No status means an error event inside a 200 stream."""
+    headers = {name.lower(): value for name, value in headers.items()}
+    reply = read_reply(status, body, headers)
+    cause = cause_of(reply)
+    window, prompt_tokens = figures.sizes(reply) if cause == "overflow" else (None, None)
+    wait = figures.retry_after(reply, headers)
+    return ModelFailed(
+        cause=cause,
+        message=reply.message,
+        status=status,
+        retry_after=wait,
+        permanent=cause == "rate_limit" and figures.outlasts_waiting(reply, wait),
+        window=window,
+        prompt_tokens=prompt_tokens,
+        thinking_levels=figures.offered_levels(reply) if cause == "thinking_unsupported" else (),
+    )

@@ -1,0 +1,113 @@
+"""Names the cause of an error reply.
+
+The first table that knows the reply decides: an exact code, then a status narrowed by wording,
+then a broad code or the status alone.
+"""
+
+from turnlog.core.models import classify_wording as wording
+from turnlog.core.models.classify_reply import Reply
+from turnlog.events.base import Cause
+
+# Codes that mean one thing, whatever the status. The numbers are Zhipu's.
+_EXACT_CODES: dict[Cause, str] = {
+    "overflow": """contextlengthexceeded exceedcontextsizeerror modelmaxprompttokensexceeded
+        contextwindowexceeded requesttoolarge tokenslimitreached 1261""",
+    "rate_limit": "1302 1303 1304 1308",
+    "overloaded": "overloadederror engineoverloadederror serverisoverloaded serveroverloaded 1305",
+    "auth": "invalidapikey apikeyinvalid expiredtokenexception unrecognizedclientexception",
+    "billing": """billingerror billinghardlimitreached billingnotactive budgetexceeded arrearage
+        insufficientbalance insufficientuserquota exceededcurrentquotaerror accountoverdueerror
+        1113""",
+    "model_not_found": """modelnotfound modeldecommissioned deploymentnotfound modelnotsupported
+        unknownmodel invalidmodel modelnotavailable modelnotopen 1211""",
+    "bad_transcript": "invalidrequestmessageorder invalidencryptedcontent 1214",
+    "image_rejected": "invalidimage invalidimageformat invalidimageurl imageparseerror",
+    "content_filter": """contentfilter contentpolicyviolation responsibleaipolicyviolation
+        datainspectionfailed sensitivecontentdetected inputtextsensitivecontentdetected 1301""",
+}
+
+# Codes that stand for a status, where a stream gives none or a gateway a wrong one.
+_STATUS_CODES = {
+    400: "invalidrequesterror invalidargument badrequest badrequesterror validationexception",
+    401: "authenticationerror unauthenticated unauthorized",
+    402: "insufficientquota paymentrequired",
+    403: "permissionerror permissiondenied accessdeniedexception",
+    404: "notfounderror notfound resourcenotfoundexception",
+    429: """ratelimiterror ratelimitexceeded ratelimited resourceexhausted throttlingexception
+        toomanyrequests""",
+    500: """apierror servererror internal internalerror internalservererror unavailable
+        serviceunavailable internalserverexception serviceunavailableexception""",
+    504: "timeouterror timeout deadlineexceeded modeltimeoutexception",
+}
+
+type _Rules = tuple[tuple[Cause, tuple[str, ...]], ...]
+
+_REFUSED: _Rules = (
+    ("billing", wording.BILLING),
+    ("rate_limit", wording.RATE_LIMIT),
+    ("content_filter", wording.CONTENT_FILTER),
+    ("bad_request", wording.OUTPUT_LIMIT),
+    ("overflow", wording.OVERFLOW),
+    ("image_rejected", wording.IMAGE),
+    ("bad_transcript", wording.BAD_TRANSCRIPT),
+    ("thinking_unsupported", wording.THINKING),
+    ("auth", wording.AUTH),
+    ("model_not_found", wording.MODEL_NOT_FOUND),
+    ("overloaded", wording.OVERLOADED),
+)
+_FAULTED: _Rules = (*_REFUSED, ("timeout", wording.TIMEOUT), ("bad_request", wording.BAD_REQUEST))
+_DENIED: _Rules = (
+    ("billing", wording.BILLING),
+    ("content_filter", wording.CONTENT_FILTER),
+    ("rate_limit", wording.RATE_LIMIT),
+    ("billing", wording.QUOTA),
+)
+_THROTTLED: _Rules = (
+    ("overloaded", wording.OVERLOADED),
+    ("rate_limit", wording.RATE_LIMIT),
+    ("billing", wording.BILLING),
+)
+_UNLABELLED: _Rules = (
+    *_FAULTED,
+    ("rate_limit", wording.QUOTA),
+    ("network", wording.NETWORK),
+    ("overloaded", wording.SERVER_FAULT),
+)
+
+# What a status means, and the wordings that may overrule it, in order.
+_STATUSES: dict[int | None, tuple[Cause, _Rules]] = {
+    None: ("unknown", _UNLABELLED),
+    400: ("bad_request", _REFUSED),  # and any 4xx not listed
+    401: ("auth", (("billing", wording.BILLING),)),
+    402: ("billing", ()),
+    403: ("auth", _DENIED),
+    404: ("model_not_found", (("image_rejected", wording.IMAGE),)),
+    407: ("auth", ()),
+    408: ("timeout", ()),
+    410: ("model_not_found", ()),
+    413: ("overflow", (("rate_limit", wording.RATE_LIMIT), ("image_rejected", wording.IMAGE))),
+    429: ("rate_limit", _THROTTLED),
+    451: ("content_filter", ()),
+    498: ("overloaded", ()),
+    499: ("timeout", ()),
+    500: ("overloaded", _FAULTED),  # and any 5xx not listed
+    504: ("timeout", ()),
+    522: ("timeout", ()),
+    524: ("timeout", ()),
+    529: ("overloaded", ()),
+}
+
+
+def cause_of(reply: Reply) -> Cause:
+    if exact := _look_up(_EXACT_CODES, reply.codes):
+        return exact
+    status = reply.status or _look_up(_STATUS_CODES, reply.codes)
+    if status not in _STATUSES:
+        status = 400 if status and status < 500 else 500
+    usual, rules = _STATUSES[status]
+    return next((cause for cause, patterns in rules if reply.says(*patterns)), usual)
+
+
+def _look_up[Key](table: dict[Key, str], codes: tuple[str, ...]) -> Key | None:
+    keys = {code: key for key, listed in table.items() for code in listed.split()}
+    return next((keys[code] for code in codes if code in keys), None)

@@ -1,0 +1,114 @@
+"""How providers word each kind of failure.
+
+Patterns see at most 4,000 characters, in lower case and without quotes. Every gap is bounded, so
+matching is linear. They stay strings until a failure needs them, which keeps start-up short.
+"""
+
+OVERFLOW = (
+    r"(?:maximum|max|available|models?) (?:context|prompt|input|sequence) (?:length|size|window)",
+    r"(?:exceed|longer than|larger than|greater than|beyond|overflow|too (?:long|large) for)"
+    r".{0,60}(?:context|max_model_len|max_seq_len|maximum model length|token limit)",
+    r"context[ _](?:length|size|window|limit).{0,40}(?:exceed|overflow|full|too (?:small|long))",
+    r"\b(?:prompt|input|request|conversation|context|messages?|payload|body|entity)"
+    r"(?: length| size)? (?:is |was |are )?too (?:long|large|big)",
+    r"\b(?:prompt|input|total|message)s?[ _](?:token|length|size|text).{0,60}"
+    r"(?:exceed|too long|longer than|should be \[)",
+    r"\b(?:prompt|input|request) (?:\(.{0,30}\) )?exceed.{0,30}(?:length|size|tokens)",
+    r"too many (?:total |input |prompt )?(?:tokens|text bytes)",
+    r"reduce the (?:length|size) of (?:the|your) (?:messages|prompt|input)",
+    r"inputs (?:tokens \+ max_new_tokens must be|must have less than)",
+    r"tokens to keep from the initial prompt|max_tokens must be at least 1, got -",
+    r"上下文.{0,10}(?:过长|超)|(?:prompt|输入|长度).{0,10}(?:超长|过长|超过|超出)",
+)
+OUTPUT_LIMIT = (
+    r"maximum allowed number of output tokens|supports at most \d+ (?:completion|output) tokens",
+    r"maximum tokens you requested exceeds the model limit",
+    r"range of max_tokens|max_(?:completion_|output_)?tokens must be less than or equal",
+)
+RATE_LIMIT = (
+    r"rate[ _-]?limit|too many (?:concurrent )?requests|throttl|\b[tr]p[md]\b",
+    r"(?:tokens?|requests?)[ _-]per[ _-](?:sec|min|hour|day)|too many tokens, please wait",
+    r"allocated quota exceeded|quota exceeded for (?:quota )?metric|concurrency limit",
+    r"gemini-api/docs/rate-limits|model-studio/error-code#token-limit",
+    r"频率|限流|并发|速率",
+)
+QUOTA = (r"quota|usage limit|resource.{0,10}exhausted|使用上限",)
+BILLING = (
+    r"(?:insufficient|not enough|no|out of|more|negative)[ _](?:\w+ )?(?:credit|balance|funds)",
+    r"(?:credits?|balance).{0,30}(?:too low|insufficient|exhausted|depleted|not enough|used up)",
+    r"(?:spend|spending|billing|credit|budget|key)(?: hard)? (?:limit|cap)\b",
+    r"budget (?:has been |is )?exceeded|exceeded.{0,30}(?:budget|included credits)",
+    r"check your plan and billing|payment required|good standing|overdue|arrear|recharge",
+    r"billing.{0,30}(?:enabled|disabled|not active)|enable billing|specified \w+ usage limits",
+    r"(?:purchase|buy|add) (?:more )?credits|any credits|free tier.{0,30}exhausted",
+    r"余额|欠费|充值|额度.{0,4}(?:不足|用尽)",
+)
+OVERLOADED = (
+    r"overloaded|(?:at|over|insufficient|out of|no) capacity|capacity (?:exceeded|limit)",
+    r"high (?:demand|traffic|load)|(?:server|service|system|model) (?:is )?(?:too )?busy",
+    r"loading model|model is (?:currently |still )?loading|负载|繁忙|过载|访问量过大",
+)
+SERVER_FAULT = (
+    r"internal (?:server )?error|server (?:had an )?error|unavailable|bad gateway",
+    r"error occurred while processing|try again|retry your request",
+)
+AUTH = (
+    r"(?:invalid|incorrect|missing|no|wrong|expired|bad) (?:x-)?(?:api[ _-]?key|credentials)",
+    r"(?:api[ _-]?key|(?:security|access|bearer|oauth) token|credentials?).{0,40}"
+    r"(?:invalid|not valid|expired|missing|not found|revoked|leaked|incorrect)",
+    r"unauthori[sz]ed|unauthenticated|authentication (?:fail|error|required)|permission denied",
+    r"(?:location|country|region|territory).{0,20}not supported|organization has been disabled",
+    r"令牌.{0,6}(?:无效|过期)|无效的令牌|身份验证",
+)
+TIMEOUT = (r"timed[ -]?out|time-?out\b|deadline (?:exceeded|expired)|超时",)
+NETWORK = (
+    r"connection (?:error|reset|refused|closed|lost|aborted)|econn(?:reset|refused)",
+    r"socket hang up|network error|cannot connect to",
+)
+THINKING = (
+    r"(?:not support|doesnt support|unsupported|unrecognized|unknown|invalid|not allowed)"
+    r".{0,50}(?:thinking|reasoning|\beffort|\bthink\b)",
+    r"(?:thinking|reasoning|\beffort|\bthink\b).{0,70}(?:not (?:supported|permitted|allowed|enabled"
+    r"|available)|unsupported|invalid|mandatory|cannot be disabled|out of range|one of"
+    r"|(?:should|must) be (?:none|minimal|low|set to false|between|greater)|unknown variant)",
+    r"(?:supported values|valid levels).{0,30}\blow, medium|only works in thinking mode",
+)
+MODEL_NOT_FOUND = (
+    r"\bmodels?\b.{0,100}(?:not found|not exist|doesnt exist|decommissioned|deprecated|retired"
+    r"|no longer (?:available|supported)|end of its life|not a valid model)",
+    r"(?:unknown|invalid|no such|unsupported|not a valid|unavailable) model\b",
+    r"model (?:\S+ )?(?:identifier |id |name )?is (?:invalid|not (?:supported|available))"
+    r"(?! with (?:this|the) model)",
+    r"no endpoints found|no models? (?:is )?loaded|deployment.{0,30}not exist|模型不存在|无可用渠道",
+    r"on-demand throughput isnt supported|non-serverless model|not a chat model",
+)
+BAD_TRANSCRIPT = (
+    r"tool_use_id|tool_?call_?id|tool call id|tool_use\.(?:id|input|name)|tooluseid|\bcall_id",
+    r"tool[_ ]?(?:use|result|call)s?.{0,60}(?:without|must be followed|must be unique|must follow"
+    r"|does not follow|exceeds the number|not found)|expected toolresult",
+    r"role tool|no tool (?:output|call) found|function[ _.](?:response|call) (?:turn|parts)",
+    r"number of function calls and responses|duplicate.{0,20}(?:tool_use|tool.call|item)",
+    r"roles? must alternate|must alternate between|(?:expected last|unexpected) role|successive",
+    r"(?:first|last|final) message must|conversation must (?:start|end)|assistant message prefill",
+    r"thought[ _]?signature|invalid signature|thinking\.signature|encrypted content",
+    r"reasoning_content.{0,50}(?:passed back|missing)|missing reasoning_content",
+    r"expected thinking or redacted_thinking|thinking blocks?\b|without its required",
+    r"(?:content|message|text|parts).{0,60}(?:non-?empty|non-whitespace|(?:not|cannot) be empty"
+    r"|is blank|is empty|trailing whitespace)",
+    r"parse tool call arguments|invalid (?:tool call|function) arguments|content or tool_calls",
+    r"messages[.\[]\d+\]?\.tool_calls|item with id.{0,100}not found",
+)
+IMAGE = (
+    r"(?:invalid|unsupported|corrupt|process|decod|download|load|identify|not support"
+    r"|doesnt support|too many|that support).{0,40}(?:image|\bvision|multi-?modal)",
+    r"image.{0,80}(?:exceed|too (?:large|small|big)|invalid|not valid|not supported|unsupported"
+    r"|not match|only supported|corrupt|could not|cannot|must be|should be)",
+    r"not a multi-?modal model|unknown variant image_url|at most \d+ image|图片",
+)
+CONTENT_FILTER = (
+    r"content[ _](?:management |moderation )?(?:filter|polic)|usage polic|exists risk",
+    r"(?:inappropriate|sensitive|unsafe|prohibited|harmful)[ _](?:content|information)",
+    r"flagged|safety (?:system|filter|reasons|check)|considered high risk|violates usage",
+    r"敏感|不安全|违规",
+)
+BAD_REQUEST = (r"(?:unsupported|unknown|unrecognized|invalid) (?:parameter|request|argument)",)
