@@ -4,6 +4,8 @@ The first table that knows the reply decides: an exact code, then a status narro
 then a broad code or the status alone.
 """
 
+from typing import TypeVar
+
 from turnlog.core.models import classify_wording as wording
 from turnlog.core.models.classify_reply import Reply
 from turnlog.events.base import Cause
@@ -40,7 +42,8 @@ _STATUS_CODES = {
     504: "timeouterror timeout deadlineexceeded modeltimeoutexception",
 }
 
-type _Rules = tuple[tuple[Cause, tuple[str, ...]], ...]
+_Key = TypeVar("_Key")
+_Rules = tuple[tuple[Cause, tuple[str, ...]], ...]
 
 _REFUSED: _Rules = (
     ("billing", wording.BILLING),
@@ -108,6 +111,6 @@ def cause_of(reply: Reply) -> Cause:
     return next((cause for cause, patterns in rules if reply.says(*patterns)), usual)
 
 
-def _look_up[Key](table: dict[Key, str], codes: tuple[str, ...]) -> Key | None:
+def _look_up(table: dict[_Key, str], codes: tuple[str, ...]) -> _Key | None:
     keys = {code: key for key, listed in table.items() for code in listed.split()}
     return next((keys[code] for code in codes if code in keys), None)

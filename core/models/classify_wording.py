@@ -79,7 +79,8 @@ MODEL_NOT_FOUND = (
     r"(?:unknown|invalid|no such|unsupported|not a valid|unavailable) model\b",
     r"model (?:\S+ )?(?:identifier |id |name )?is (?:invalid|not (?:supported|available))"
     r"(?! with (?:this|the) model)",
-    r"no endpoints found|no models? (?:is )?loaded|deployment.{0,30}not exist|模型不存在|无可用渠道",
+    r"no endpoints found|no models? (?:is )?loaded|deployment.{0,30}not exist",
+    r"模型不存在|无可用渠道",
     r"on-demand throughput isnt supported|non-serverless model|not a chat model",
 )
 BAD_TRANSCRIPT = (
