@@ -1,0 +1,20 @@
+"""The environment that a tool's child process inherits."""
+
+import os
+import re
+
+# Names to withhold beyond those that look secret. The runner adds each --key-env.
+HIDDEN_VARIABLES: set[str] = set()
+
+_LOOKS_SECRET = re.compile(
+    r"^TURNLOG_|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|(KEY|TOKEN)S?(_|\d|$)|_PAT$|_HEADERS$",
+    re.IGNORECASE,
+)
+
+
+def child_environment() -> dict[str, str]:
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name not in HIDDEN_VARIABLES and not _LOOKS_SECRET.search(name)
+    }
