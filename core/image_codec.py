@@ -1,0 +1,95 @@
+"""Turns bytes into an image that every provider accepts. Importing this imports Pillow."""
+
+from io import BytesIO
+
+from PIL import ExifTags, Image, ImageFile, ImageOps
+
+from turnlog.core.workspace_files import UnusableError
+
+MAX_SIDE = 1_200
+MAX_SENT_BYTES = 3_750_000  # 5 MB in base64
+MAX_PIXELS = 80_000_000
+MAX_JPEG_PIXELS = 250_000_000  # a JPEG is decoded at a fraction of its size
+
+_ACCEPTED = {"JPEG": "image/jpeg", "PNG": "image/png", "GIF": "image/gif", "WEBP": "image/webp"}
+_FORMATS = (*_ACCEPTED, "BMP", "TIFF", "AVIF")
+_PLAIN_MODES = ("1", "L", "LA", "P", "RGB", "RGBA")
+_HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftypmif1")
+
+
+def prepare(data: bytes) -> tuple[bytes, str]:
+    """The bytes to send and their media type."""
+    try:
+        return _prepare(data)
+    except UnusableError:
+        raise
+    except Image.DecompressionBombError:
+        raise UnusableError(f"larger than {MAX_PIXELS:,} pixels") from None
+    except Exception as error:  # decoders raise errors of many kinds on damaged data
+        if data[4:12] in _HEIC_BRANDS:
+            raise UnusableError("HEIC is not supported; save it as JPEG") from None
+        raise UnusableError(f"corrupt or not an image: {error}") from None
+
+
+def _prepare(data: bytes) -> tuple[bytes, str]:
+    image = _open(data)
+    width, height = image.size
+    limit = MAX_JPEG_PIXELS if image.format == "JPEG" else MAX_PIXELS
+    if width * height > limit:
+        raise UnusableError(f"larger than {limit:,} pixels ({width} x {height})")
+    image.draft(None, (MAX_SIDE, MAX_SIDE))
+    image.load()
+    if (
+        image.format in _ACCEPTED
+        and max(width, height) <= MAX_SIDE
+        and len(data) <= MAX_SENT_BYTES
+        and image.mode in _PLAIN_MODES
+        and image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+        and not getattr(image, "is_animated", False)
+    ):
+        _open(data).verify()  # Pillow decodes a PNG despite bad checksums; providers may not
+        return data, _ACCEPTED[image.format]
+    small = _plain(image)
+    small.thumbnail((MAX_SIDE, MAX_SIDE), Image.Resampling.LANCZOS)
+    return _encode(ImageOps.exif_transpose(small), photo=image.format == "JPEG")
+
+
+def _open(data: bytes) -> ImageFile.ImageFile:
+    # Image.open has a process-wide pixel limit, which a phone's photo can pass.
+    if data.startswith(b"\xff\xd8\xff"):
+        from PIL.JpegImagePlugin import JpegImageFile
+
+        return JpegImageFile(
+            BytesIO(data)
+        )  # also the first picture of a phone's multi-picture file
+    for load_plugins in (Image.preinit, Image.init):
+        load_plugins()
+        for name in _FORMATS:
+            reader, accepts = Image.OPEN.get(name, (None, None))
+            if reader and accepts and accepts(data[:16]) is True:
+                return reader(BytesIO(data), "")
+    raise ValueError("unknown format")
+
+
+def _plain(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):  # 16-bit grey, which a plain conversion would clip to white
+        image = image.convert("I").point(lambda value: value / 257)
+    mode = "RGBA" if image.has_transparency_data else "RGB"
+    if image.mode == mode:
+        return image
+    image.info.pop("icc_profile", None)  # it describes the old mode
+    return image.convert(mode)
+
+
+def _encode(image: Image.Image, photo: bool) -> tuple[bytes, str]:
+    if not photo and len(data := _save(image, "PNG")) <= MAX_SENT_BYTES:
+        return data, "image/png"
+    flat = Image.new("RGB", image.size, "white")
+    flat.paste(image, mask=image if image.mode == "RGBA" else None)
+    return _save(flat, "JPEG"), "image/jpeg"
+
+
+def _save(image: Image.Image, format: str) -> bytes:
+    out = BytesIO()
+    image.save(out, format, quality=85)
+    return out.getvalue()
