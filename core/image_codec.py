@@ -1,8 +1,9 @@
 """Turns bytes into an image that every provider accepts. Importing this imports Pillow."""
 
+from contextlib import suppress
 from io import BytesIO
 
-from PIL import ExifTags, Image, ImageFile, ImageOps
+from PIL import ExifTags, Image, ImageFile
 
 from turnlog.core.workspace_files import UnusableError
 
@@ -14,6 +15,15 @@ MAX_JPEG_PIXELS = 250_000_000  # a JPEG is decoded at a fraction of its size
 _ACCEPTED = {"JPEG": "image/jpeg", "PNG": "image/png", "GIF": "image/gif", "WEBP": "image/webp"}
 _FORMATS = (*_ACCEPTED, "BMP", "TIFF", "AVIF")
 _PLAIN_MODES = ("1", "L", "LA", "P", "RGB", "RGBA")
+_TURNS = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 _HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftypmif1")
 
 
@@ -39,19 +49,26 @@ def _prepare(data: bytes) -> tuple[bytes, str]:
         raise UnusableError(f"larger than {limit:,} pixels ({width} x {height})")
     image.draft(None, (MAX_SIDE, MAX_SIDE))
     image.load()
+    turn = _turn(image)
     if (
         image.format in _ACCEPTED
         and max(width, height) <= MAX_SIDE
         and len(data) <= MAX_SENT_BYTES
         and image.mode in _PLAIN_MODES
-        and image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+        and turn is None
         and not getattr(image, "is_animated", False)
     ):
         _open(data).verify()  # Pillow decodes a PNG despite bad checksums; providers may not
         return data, _ACCEPTED[image.format]
     small = _plain(image)
     small.thumbnail((MAX_SIDE, MAX_SIDE), Image.Resampling.LANCZOS)
-    return _encode(ImageOps.exif_transpose(small), photo=image.format == "JPEG")
+    return _encode(small if turn is None else small.transpose(turn), photo=image.format == "JPEG")
+
+
+def _turn(image: Image.Image) -> Image.Transpose | None:
+    with suppress(Exception):  # damaged metadata does not spoil the picture
+        return _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return None
 
 
 def _open(data: bytes) -> ImageFile.ImageFile:

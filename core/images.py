@@ -14,7 +14,14 @@ from urllib.parse import unquote, unquote_to_bytes
 
 from turnlog.core.image_paths import Mention, find_mentions
 from turnlog.core.tools.seam import RawImage
-from turnlog.core.workspace_files import UnusableError, confine, encodable, read_bytes, resolve
+from turnlog.core.workspace_files import (
+    UnusableError,
+    confine,
+    encodable,
+    names_in,
+    read_bytes,
+    resolve,
+)
 from turnlog.events import Image, SkippedImage
 
 MAX_IMAGES = 20
@@ -93,6 +100,7 @@ def _given(source: Source, number: int) -> tuple[str, _Locate]:
 
 
 def _named(prompt: str, root: Path) -> Iterator[tuple[str, _Locate]]:
+    workspace = _Workspace(root)
     names: set[str] = set()
     tried: set[Mention] = set()
     for mention in find_mentions(prompt):
@@ -102,24 +110,38 @@ def _named(prompt: str, root: Path) -> Iterator[tuple[str, _Locate]]:
             yield _without_secrets(mention.name), _refuse_the_rest
             return
         tried.add(mention)
-        name = next((name for name in mention.readings if _exists(name, root)), mention.name)
+        name = next(filter(workspace.has, mention.readings), mention.name)
         if name not in names:
             names.add(name)
-            yield _without_secrets(name), partial(_inside, name, root)
+            yield _without_secrets(name), partial(workspace.locate, name)
 
 
 def _refuse_the_rest() -> Path:
     raise UnusableError(f"too many images: only the first {MAX_MENTIONS} names are looked up")
 
 
-def _exists(name: str, root: Path) -> bool:
-    with suppress(UnusableError):
-        return os.path.lexists(root / _path(name))
-    return False
+class _Workspace:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._spellings: dict[Path, dict[str, str]] = {}  # so that a folder is listed once
 
+    def has(self, name: str) -> bool:
+        with suppress(UnusableError):
+            return os.path.lexists(self._on_disk(name))
+        return False
 
-def _inside(name: str, root: Path) -> Path:
-    return confine(root / _path(name), root)
+    def locate(self, name: str) -> Path:
+        return confine(self._on_disk(name), self._root)
+
+    def _on_disk(self, name: str) -> Path:
+        """People type "img_1.jpg" for IMG_1.JPG, which only some file systems forgive."""
+        path = self._root / _path(name)
+        if os.path.lexists(path):
+            return path
+        folder = confine(path.parent, self._root)
+        if folder not in self._spellings:
+            self._spellings[folder] = {entry.lower(): entry for entry in names_in(folder)}
+        return folder / self._spellings[folder].get(path.name.lower(), path.name)
 
 
 def _path(text: str) -> Path:

@@ -19,7 +19,7 @@ def resolve(path: Path) -> Path:
 def confine(path: Path, root: Path) -> Path:
     """The path with its symlinks resolved, if that lies under the resolved folder `root`."""
     real = resolve(path)
-    if not real.is_relative_to(root):
+    if real.parts[: len(root.parts)] != root.parts:
         raise UnusableError("outside the workspace")
     return real
 
