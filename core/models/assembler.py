@@ -1,0 +1,177 @@
+"""Turns one reply's chunks into pieces and an ending, in the same way for both transports."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec.structs import replace
+
+from turnlog.core.models.chunks import CallFragment, Chunk, ThinkingFragment, tokens_of
+from turnlog.core.models.failures import CallFailedError
+from turnlog.events import ModelFailed, ModelResponded, Thinking, ToolCall
+from turnlog.events.codec import clean_text
+from turnlog.events.deltas import FIRST_CALL, REASONING, TEXT, Piece
+
+MAX_REPLY_CHARACTERS = 16_000_000
+MAX_REPLY_PIECES = 1_000_000
+MAX_CALLS = 1_000
+
+
+@dataclass(slots=True)
+class _Call:
+    part: int
+    id: str = ""
+    name: str = ""
+    extra: dict[str, Any] = field(default_factory=dict)
+
+    def is_followed_by(self, fragment: CallFragment, name: str | None) -> bool:
+        """Some servers give all their calls one index, or none."""
+        if not (name and self.name):
+            return False
+        if fragment.id:
+            return fragment.id != self.id
+        return name != self.name or (fragment.index is None and not self.id)
+
+
+class Assembler:
+    def __init__(self) -> None:
+        self.finish: str | None = None
+        self.usage: dict[str, Any] | None = None
+        self._id = self._served_by = ""
+        self._new: list[Piece] = []
+        self._parts: list[list[str]] = [[], []]
+        self._characters = self._pieces = 0
+        self._halves: dict[int, str] = {}  # by part: the first half of a split emoji
+        self._calls: list[_Call] = []
+        self._call_at: dict[int | None, _Call] = {}
+        self._unsigned: list[str] = []
+        self._thinking: list[Thinking] = []
+
+    def add(self, chunk: Chunk) -> None:
+        """Raises CallFailedError if the reply outgrows a limit."""
+        if not self._id:
+            self._id, self._served_by = chunk.id or "", chunk.model or ""
+        if chunk.usage:
+            self.usage = chunk.usage
+        for choice in chunk.choices or ():
+            if choice.index:  # an alternative reply
+                continue
+            if (delta := choice.delta) is not None:
+                if text := delta.reasoning_content or delta.reasoning:
+                    self._add_piece(REASONING, text)
+                if text := delta.content or delta.refusal:
+                    self._add_piece(TEXT, text)
+                for block in delta.thinking_blocks or ():
+                    self._add_thinking(block)
+                for fragment in delta.tool_calls or ():
+                    self._add_call(fragment)
+            if choice.finish_reason:
+                self.finish = choice.finish_reason
+
+    def take(self, last: bool = False) -> list[Piece]:
+        """The pieces since the last take. At the end, halves that stayed alone are replaced."""
+        if last:
+            for part in self._halves:
+                self._parts[part].append("\ufffd")
+                self._new.append((part, "\ufffd", None))
+            self._halves.clear()
+        pieces, self._new = self._new, []
+        self._pieces += len(pieces)
+        return pieces
+
+    def ending(self, failure: ModelFailed | None = None) -> ModelResponded | ModelFailed:
+        # Usage from before the finish counts only a part of the reply.
+        raw_usage = _clean_json(self.usage) if self.finish and self.usage else None
+        usage = tokens_of(raw_usage) if raw_usage else None
+        if failure := failure or self._failure():
+            return replace(failure, usage=usage, raw_usage=raw_usage)
+        finish = clean_text(self.finish or "")
+        return ModelResponded(
+            finish="tool_calls" if finish == "stop" and self._calls else finish,
+            text="".join(self._parts[TEXT]),
+            reasoning="".join(self._parts[REASONING]),
+            calls=tuple(
+                ToolCall(
+                    clean_text(call.id),
+                    clean_text(call.name),
+                    "".join(self._parts[call.part]),
+                    _clean_json(call.extra) if call.extra else None,
+                )
+                for call in self._calls
+            ),
+            thinking=tuple(self._thinking),
+            usage=usage,
+            raw_usage=raw_usage,
+            response_id=clean_text(self._id),
+            served_by=clean_text(self._served_by),
+        )
+
+    def _failure(self) -> ModelFailed | None:
+        if self.finish == "content_filter":
+            return ModelFailed("content_filter", "the provider's content filter stopped the reply")
+        if self.finish in ("error", "abort", "network_error", "insufficient_system_resource"):
+            return ModelFailed("stream_cut", f"the provider gave up on the reply: {self.finish}")
+        if not (any(self._parts) or self._calls or self.finish == "length"):
+            return ModelFailed("stream_cut", "the stream ended without any content")
+        if not self.finish:
+            return ModelFailed("stream_cut", "the stream ended before the reply was finished")
+        return None
+
+    def _add_piece(self, part: int, text: str, name: str | None = None) -> None:
+        if self._halves or not text.isascii():
+            text = self._halves.pop(part, "") + text
+            if "\ud800" <= text[-1:] <= "\udbff":
+                text, self._halves[part] = text[:-1], text[-1]
+            text = clean_text(text)
+        if text or name:
+            self._characters += len(text)
+            if self._characters > MAX_REPLY_CHARACTERS:
+                raise _too_large(MAX_REPLY_CHARACTERS, "characters")
+            if self._pieces > MAX_REPLY_PIECES:
+                raise _too_large(MAX_REPLY_PIECES, "pieces")
+            self._parts[part].append(text)
+            self._new.append((part, text, name))
+
+    def _add_call(self, fragment: CallFragment) -> None:
+        name = fragment.function.name if fragment.function else None
+        arguments = (fragment.function.arguments if fragment.function else None) or ""
+        call = self._call_at.get(fragment.index)
+        if call is None or call.is_followed_by(fragment, name):
+            if not (name or arguments or fragment.id):
+                return
+            if len(self._calls) == MAX_CALLS:
+                raise _too_large(MAX_CALLS, "tool calls")
+            call = self._call_at[fragment.index] = _Call(FIRST_CALL + len(self._calls))
+            self._calls.append(call)
+            self._parts.append([])
+        new_name = clean_text(name) if name and not call.name else None
+        call.id = call.id or fragment.id or ""
+        call.name = call.name or name or ""
+        for key in ("extra_content", "provider_specific_fields"):
+            if value := getattr(fragment, key):
+                call.extra[key] = value
+        text = arguments if isinstance(arguments, str) else json.dumps(arguments)
+        self._add_piece(call.part, text, new_name)
+
+    def _add_thinking(self, block: ThinkingFragment) -> None:
+        """A signature closes a block. It comes alone, with the last text, or with all the text."""
+        if block.data:
+            self._thinking.append(Thinking(redacted=clean_text(block.data)))
+        elif block.signature:
+            text = "".join(self._unsigned)
+            if block.thinking and block.thinking != text:
+                text += block.thinking
+            self._thinking.append(Thinking(clean_text(text), clean_text(block.signature)))
+            self._unsigned.clear()
+        elif block.thinking:
+            self._unsigned.append(block.thinking)
+
+
+def _too_large(limit: int, what: str) -> CallFailedError:
+    message = f"the reply passed the limit of {limit:,} {what}"
+    return CallFailedError(ModelFailed("limit", message, permanent=True))
+
+
+def _clean_json(value: dict[str, Any]) -> dict[str, Any]:
+    cleaned: dict[str, Any] = json.loads(clean_text(json.dumps(value, ensure_ascii=False)))
+    return cleaned

@@ -1,0 +1,175 @@
+"""What is known of a model before it is called: provider, window, prices and keys."""
+
+import math
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+
+import msgspec
+
+from turnlog.core.models.price_table import Entry, lookup
+from turnlog.events import Rates, Tokens
+from turnlog.events.errors import InputError
+
+# A provider that is not here needs no key, finds its own credentials, or is left to litellm.
+_KEY_VARIABLES = {
+    "anthropic": ("ANTHROPIC_API_KEY",),
+    "cerebras": ("CEREBRAS_API_KEY",),
+    "cohere": ("COHERE_API_KEY", "CO_API_KEY"),
+    "cohere_chat": ("COHERE_API_KEY", "CO_API_KEY"),
+    "dashscope": ("DASHSCOPE_API_KEY",),
+    "deepinfra": ("DEEPINFRA_API_KEY",),
+    "deepseek": ("DEEPSEEK_API_KEY",),
+    "fireworks_ai": ("FIREWORKS_API_KEY", "FIREWORKS_AI_API_KEY", "FIREWORKSAI_API_KEY"),
+    "gemini": ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
+    "groq": ("GROQ_API_KEY",),
+    "huggingface": ("HF_TOKEN", "HUGGINGFACE_API_KEY"),
+    "litellm_proxy": ("LITELLM_PROXY_API_KEY",),
+    "minimax": ("MINIMAX_API_KEY",),
+    "mistral": ("MISTRAL_API_KEY",),
+    "moonshot": ("MOONSHOT_API_KEY",),
+    "nebius": ("NEBIUS_API_KEY",),
+    "nvidia_nim": ("NVIDIA_NIM_API_KEY",),
+    "openai": ("OPENAI_API_KEY",),
+    "openrouter": ("OPENROUTER_API_KEY", "OR_API_KEY"),
+    "perplexity": ("PERPLEXITYAI_API_KEY", "PERPLEXITY_API_KEY"),
+    "sambanova": ("SAMBANOVA_API_KEY",),
+    "together_ai": ("TOGETHERAI_API_KEY", "TOGETHER_API_KEY", "TOGETHER_AI_API_KEY"),
+    "xai": ("XAI_API_KEY",),
+    "zai": ("ZAI_API_KEY",),
+}
+_RATE_KEYS = {
+    "input": "input_cost_per_token",
+    "output": "output_cost_per_token",
+    "cache_read": "cache_read_input_token_cost",
+    "cache_write": "cache_creation_input_token_cost",
+    "cache_write_1h": "cache_creation_input_token_cost_above_1hr",
+    "reasoning": "output_cost_per_reasoning_token",
+}
+_ROUTE = re.compile(r"^(chat_completions|responses|converse|invoke)/")
+_LONG_CONTEXT = re.compile(r"input_cost_per_token(_above_(\d+)k_tokens)")
+_UNLISTED_MAX_TOKENS, _LARGEST_MAX_TOKENS = 8_192, 32_000
+
+
+class ModelSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A `[models."name"]` table of turnlog.toml. Prices are US dollars per million tokens."""
+
+    input: float | None = None
+    output: float | None = None
+    cache_read: float | None = None
+    cache_write: float | None = None
+    context_window: int | None = None
+    vision: bool | None = None
+
+    def __post_init__(self) -> None:
+        for name, price in self.prices.items():
+            if not 0 <= price < math.inf:
+                raise InputError(f"{name} must be a price of 0 or more, not {price}")
+        if self.context_window is not None and self.context_window < 1:
+            raise InputError(f"context_window must be 1 or more, not {self.context_window}")
+
+    @property
+    def prices(self) -> dict[str, float]:
+        given = {name: getattr(self, name, None) for name in _RATE_KEYS}
+        return {name: float(price) for name, price in given.items() if price is not None}
+
+
+@dataclass(frozen=True, slots=True)
+class ModelInfo:
+    provider: str
+    window: int | None
+    max_tokens: int | None  # a default, only where the provider demands the parameter
+    vision: bool | None
+    tiers: tuple[tuple[int, Rates], ...]  # rates for a prompt above so many tokens, ascending
+
+    @property
+    def key_variables(self) -> tuple[str, ...]:
+        return _KEY_VARIABLES.get(self.provider, ())
+
+    @property
+    def priced(self) -> bool:
+        return bool(self.tiers)
+
+    def price(self, tokens: Tokens) -> tuple[float, Rates] | None:
+        """Dollars, and the rates used. A kind of token with no rate costs as its broader kind."""
+        if not self.tiers:
+            return None
+        passed = [rates for above, rates in self.tiers if tokens.prompt > above]
+        rates = passed[-1] if passed else self.tiers[0][1]
+        write = _first(rates.cache_write, rates.input)
+        millionths = (
+            tokens.input * rates.input
+            + tokens.cache_read * _first(rates.cache_read, rates.input)
+            + (tokens.cache_write - tokens.cache_write_1h) * write
+            + tokens.cache_write_1h * _first(rates.cache_write_1h, write)
+            + (tokens.output - tokens.reasoning) * rates.output
+            + tokens.reasoning * _first(rates.reasoning, rates.output)
+        )
+        return round(millionths / 1e6, 12), rates
+
+
+def provider_of(model: str) -> str:
+    """litellm's name for the provider; empty for an unknown name with no prefix."""
+    if "/" in model:
+        return model.partition("/")[0]
+    return _listed_provider(lookup(model)) or ("anthropic" if model.startswith("claude-") else "")
+
+
+@lru_cache(maxsize=256)
+def describe(model: str, settings: ModelSettings | None = None) -> ModelInfo:
+    settings = settings or ModelSettings()
+    provider = provider_of(model)
+    entry = _entry(model, provider)
+    window = settings.context_window or int(entry.get("max_input_tokens") or 0) or None
+    max_tokens = None
+    if provider == "anthropic" or (
+        "claude" in model and provider in ("bedrock", "vertex_ai", "azure_ai")
+    ):
+        max_tokens = min(entry.get("max_output_tokens", _UNLISTED_MAX_TOKENS), _LARGEST_MAX_TOKENS)
+        max_tokens = min(max_tokens, max(1, window // 4)) if window else max_tokens
+    vision = entry.get("supports_vision") if settings.vision is None else settings.vision
+    return ModelInfo(provider, window, max_tokens, vision, _tiers(entry, settings))
+
+
+def _listed_provider(entry: Entry) -> str:
+    return re.sub(r"(?<=^vertex_ai)-.*|_converse$", "", entry.get("litellm_provider", ""))
+
+
+def _entry(model: str, provider: str) -> Entry:
+    if "/" not in model:
+        return lookup(model)
+    name = _ROUTE.sub("", model.partition("/")[2])
+    family = provider.removesuffix("_chat")
+    if entry := lookup(f"{family}/{name}"):
+        return entry
+    entry = lookup(name)  # the same name from another provider may have another price
+    return entry if _listed_provider(entry).removesuffix("_chat") == family else {}
+
+
+def _tiers(entry: Entry, settings: ModelSettings) -> tuple[tuple[int, Rates], ...]:
+    flat = _listed_rates(entry)
+    listed = {0: flat}
+    for match in filter(None, map(_LONG_CONTEXT.fullmatch, entry)):
+        listed[int(match[2]) * 1000] = flat | _listed_rates(entry, match[1])
+    for tier in entry.get("tiered_pricing") or ():
+        if "range" in tier:
+            listed[int(tier["range"][0])] = flat | _listed_rates(tier)
+    tiers = []
+    for above, rates in sorted(listed.items()):
+        for broad, narrow in (("cache_write", "cache_write_1h"), ("output", "reasoning")):
+            if broad in settings.prices:
+                rates.pop(narrow, None)
+        rates |= settings.prices
+        if "input" not in rates or "output" not in rates:
+            return ()
+        tiers.append((above, Rates(**rates)))
+    return tuple(tiers)
+
+
+def _listed_rates(entry: Entry, suffix: str = "") -> dict[str, float]:
+    listed = {name: entry.get(key + suffix) for name, key in _RATE_KEYS.items()}
+    return {name: round(rate * 1e6, 9) for name, rate in listed.items() if rate is not None}
+
+
+def _first(rate: float | None, otherwise: float) -> float:
+    return otherwise if rate is None else rate
