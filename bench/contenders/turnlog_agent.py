@@ -1,0 +1,30 @@
+"""turnlog through its public API, on the job's transport."""
+
+from contextlib import asynccontextmanager
+
+import turnlog
+from script import lookup
+
+
+@asynccontextmanager
+async def runner(job):
+    async def run(prompt, session, on_text):
+        result = await agent.run(prompt, session=session, on_partial_reply=on_text)
+        result.raise_for_status()
+        return result.text
+
+    async with turnlog.Agent(
+        "openai/bench",
+        api_base=job.api_base,
+        transport=job.transport,
+        db=job.db,
+        tools=[turnlog.tool(lookup)],
+        max_turns=job.max_turns,
+        context_window=10**9,  # nothing is compacted, as with the others
+        max_concurrent_runs=job.sessions,
+    ) as agent:
+        yield run
+
+
+def read(db, session):
+    return turnlog.open(db).messages(session)

@@ -1,0 +1,121 @@
+"""Measures turnlog beside the floor and its peers: `uv run python bench/run.py --help`."""
+
+import argparse
+import json
+import os
+import platform
+import statistics
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from datetime import date
+from pathlib import Path
+
+import capacity
+import report
+from lineup import CONTENDERS, version_of
+from measure import FailedRun, open_bench
+from targets import judge
+from workloads import WORKLOADS
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError
+    return int(text)
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description="Measures turnlog beside a bare loop, the floor. Exits 1 if a run is wrong."
+    )
+    add, workloads = parser.add_argument, [*WORKLOADS, "capacity"]
+    add("--peers", action="store_true", help="run every contender, on W1 to W5 (slow)")
+    add("--workloads", nargs="+", choices=workloads, metavar="W", help=", ".join(workloads))
+    add("--contenders", nargs="+", choices=CONTENDERS, metavar="C", help=", ".join(CONTENDERS))
+    add("--repeats", type=positive, default=3, metavar="N", help="default: 3")
+    slow = "for peers, litellm and the x10 workloads; default: 1"
+    add("--slow-repeats", type=positive, default=1, metavar="N", help=slow)
+    add("--json", type=Path, metavar="FILE", help="also write the results and every sample here")
+    options = parser.parse_args()
+    if options.json and not options.json.parent.is_dir():
+        parser.error(f"no folder {options.json.parent}")
+    if options.peers:
+        options.workloads = options.workloads or ["W1", "W2", "W3", "W4", "W5"]
+        options.contenders = options.contenders or list(CONTENDERS)
+    options.workloads = options.workloads or workloads
+    options.contenders = options.contenders or [n for n, c in CONTENDERS.items() if not c.slow]
+    return options
+
+
+def schedule(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
+    """Contenders take turns within a workload, so that a slow spell of the machine hits all."""
+    for name, workload in WORKLOADS.items():
+        for repeat in range(max(options.repeats, options.slow_repeats)):
+            for entrant in options.contenders:
+                contender = CONTENDERS[entrant]
+                slow = workload.slow or contender.slow
+                wanted = repeat < (options.slow_repeats if slow else options.repeats)
+                able = contender.stores or workload.timed != "read"
+                if name in options.workloads and wanted and able:
+                    yield name, entrant
+
+
+def medians_of(samples: dict[str, list[dict]]) -> dict:
+    rows = {
+        contender: {key: statistics.median(sample[key] for sample in taken) for key in taken[0]}
+        for contender, taken in samples.items()
+    }
+    for contender, row in rows.items():
+        if baseline := rows.get(CONTENDERS[contender].baseline):
+            row["ratio"] = row["cpu"] / baseline["cpu"]
+    return rows
+
+
+def measure_all(options: argparse.Namespace) -> dict:
+    samples, held, failures = defaultdict(lambda: defaultdict(list)), {}, []
+
+    def attempt(label: str, action: Callable[..., dict], *arguments: object) -> dict | None:
+        print(label, file=sys.stderr)
+        try:
+            return action(*arguments)
+        except FailedRun as error:
+            failures.append(f"{label}: {error}")
+            return None
+
+    with open_bench() as bench:
+        # An unmeasured first process compiles the bytecode and fills the disk cache.
+        options.contenders = [
+            name
+            for name in options.contenders
+            if attempt(f"preparing {name}", bench.sample, CONTENDERS[name], WORKLOADS["W4"])
+        ]
+        for workload, name in schedule(options):
+            label = f"{workload} {name}"
+            if sample := attempt(label, bench.sample, CONTENDERS[name], WORKLOADS[workload]):
+                samples[workload][name].append(sample)
+        for name in options.contenders if "capacity" in options.workloads else ():
+            if found := attempt(f"capacity {name}", capacity.search, bench, CONTENDERS[name]):
+                held[name] = found
+
+    medians = {workload: medians_of(taken) for workload, taken in samples.items()}
+    return {
+        "date": date.today().isoformat(),
+        "machine": f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
+        "python": platform.python_version(),
+        "versions": {name: version_of(CONTENDERS[name]) for name in options.contenders},
+        "medians": medians,
+        "capacity": held,
+        "targets": judge(medians),
+        "failures": failures,
+        "samples": samples,
+    }
+
+
+if __name__ == "__main__":
+    options = parse_options()
+    results = measure_all(options)
+    report.show(results)
+    if options.json:
+        options.json.write_text(json.dumps(results, indent=1) + "\n")
+    sys.exit(bool(results["failures"]))

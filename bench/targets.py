@@ -1,0 +1,74 @@
+"""turnlog's targets, and how a run's medians stand against them."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from lineup import CONTENDERS
+from script import PACE
+from workloads import WORKLOADS
+
+MB, MIB = 10**6, 2**20
+LEVELS = "ceiling", "target", "aim"  # upper bounds, from the loosest
+LINEAR = 11  # times the size, for ten times the work: a tenth is left for longer keys
+
+
+class Figures:
+    """Each method raises KeyError if the run did not measure what it needs."""
+
+    def __init__(self, medians: dict) -> None:
+        self.medians = medians
+
+    def turnlog(self, workload: str, figure: str, unit: float = 1) -> float:
+        return self.medians[workload]["turnlog"][figure] / unit
+
+    def ratio(self, workload: str, contender: str = "turnlog") -> float:
+        return self.medians[workload][contender]["ratio"]
+
+    def over_fastest_peer(self) -> float:
+        peers = [name for name, each in CONTENDERS.items() if each.peer and each.stores]
+        return self.turnlog("W5", "cpu") / min(self.medians["W5"][name]["cpu"] for name in peers)
+
+    def growth(self, workload: str, figure: str) -> float:
+        return self.turnlog(f"{workload}x10", figure) / self.turnlog(workload, figure)
+
+    def cores_to_keep_pace(self) -> float:
+        script = WORKLOADS["W6"].script
+        return self.turnlog("W6", "cpu") / (script.calls * script.deltas / PACE)
+
+    def added_delay(self) -> float:
+        return 1000 * (self.turnlog("W6", "p99") - self.medians["W6"]["floor"]["p99"])
+
+
+def targets(f: Figures) -> Iterator[tuple[str, Callable[[], float], tuple]]:
+    for w in "W1", "W2", "W3":
+        yield f"{w} CPU, direct, over the floor", partial(f.ratio, w), (4, 3, 2)
+    yield "W4 CPU, direct, over the floor", partial(f.ratio, "W4"), (2, 1.5, 1.2)
+    for w in "W1", "W2", "W3", "W4":
+        through_litellm = partial(f.ratio, w, "turnlog-litellm")
+        yield f"{w} CPU, litellm, over the bare loop", through_litellm, (None, 1.1, 1)
+    yield "W5 CPU over the fastest peer", f.over_fastest_peer, (None, 0.2, 0.1)
+    yield "W2 on disk, MB", partial(f.turnlog, "W2", "disk", MB), (None, 2, 1.3)
+    for w in "W1", "W2", "W3":
+        yield f"{w} bytes a delta", partial(f.turnlog, w, "delta_bytes"), (None, 30, 20)
+    yield "W3 peak memory, MiB", partial(f.turnlog, "W3", "memory", MIB), (100, 80, 60)
+    for w in "W2", "W3":
+        for figure, bound in ("disk", LINEAR), ("memory", LINEAR), ("ratio", 1):
+            yield f"{w}x10 {figure} over {w}'s", partial(f.growth, w, figure), (None, bound, None)
+    yield "W6 cores needed to keep pace", f.cores_to_keep_pace, (None, 1, None)
+    yield "W6 p99 delay above the floor's, ms", f.added_delay, (None, 25, 10)
+
+
+def judge(medians: dict) -> list[dict]:
+    verdicts = []
+    for name, measure, bounds in targets(Figures(medians)):
+        try:
+            value = measure()
+        except KeyError:
+            value = None
+        levels = {
+            level: {"bound": bound, "met": None if value is None else value <= bound}
+            for level, bound in zip(LEVELS, bounds, strict=True)
+            if bound
+        }
+        verdicts.append({"name": name, "value": value, **levels})
+    return verdicts
