@@ -7,7 +7,8 @@ import re
 HIDDEN_VARIABLES: set[str] = set()
 
 _LOOKS_SECRET = re.compile(
-    r"^TURNLOG_|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|(KEY|TOKEN)S?(_|\d|$)|_PAT$|_HEADERS$",
+    r"^TURNLOG_|SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|_PAT$|_HEADERS$"
+    r"|(?<!^GIT_CONFIG_)(KEY|TOKEN)S?(_|\d|$)",  # git refuses to start without its own KEY_n
     re.IGNORECASE,
 )
 
