@@ -4,6 +4,7 @@ The first table that knows the reply decides: an exact code, then a status narro
 then a broad code or the status alone.
 """
 
+import re
 from typing import TypeVar
 
 from turnlog.core.models import classify_wording as wording
@@ -13,19 +14,22 @@ from turnlog.events.base import Cause
 # Codes that mean one thing, whatever the status. The numbers are Zhipu's.
 _EXACT_CODES: dict[Cause, str] = {
     "overflow": """contextlengthexceeded exceedcontextsizeerror modelmaxprompttokensexceeded
-        contextwindowexceeded requesttoolarge tokenslimitreached 1261""",
-    "rate_limit": "1302 1303 1304 1308",
+        contextwindowexceeded contextwindowexceedederror contextexceeded prompttoolong
+        modelcontextwindowexceeded stringabovemaxlength requesttoolarge tokenslimitreached 1261""",
+    "rate_limit": "1302 1303 1304 1308 1310",
     "overloaded": "overloadederror engineoverloadederror serverisoverloaded serveroverloaded 1305",
     "auth": "invalidapikey apikeyinvalid expiredtokenexception unrecognizedclientexception",
     "billing": """billingerror billinghardlimitreached billingnotactive budgetexceeded arrearage
         insufficientbalance insufficientuserquota exceededcurrentquotaerror accountoverdueerror
-        1113""",
+        setlimitexceeded 1113 1309""",
     "model_not_found": """modelnotfound modeldecommissioned deploymentnotfound modelnotsupported
-        unknownmodel invalidmodel modelnotavailable modelnotopen 1211""",
-    "bad_transcript": "invalidrequestmessageorder invalidencryptedcontent 1214",
+        unknownmodel invalidmodel modelnotavailable modelnotopen invalidendpointormodel 1211""",
+    "bad_transcript": "invalidrequestmessageorder invalidencryptedcontent",
     "image_rejected": "invalidimage invalidimageformat invalidimageurl imageparseerror",
     "content_filter": """contentfilter contentpolicyviolation responsibleaipolicyviolation
-        datainspectionfailed sensitivecontentdetected inputtextsensitivecontentdetected 1301""",
+        datainspectionfailed sensitivecontentdetected inputtextsensitivecontentdetected
+        outputtextsensitivecontentdetected inputimagesensitivecontentdetected promptblocked
+        sensitivewordsdetected contentpolicyviolationerror moderationblocked 1301""",
 }
 
 # Codes that stand for a status, where a stream gives none or a gateway a wrong one.
@@ -41,6 +45,8 @@ _STATUS_CODES = {
         serviceunavailable internalserverexception serviceunavailableexception""",
     504: "timeouterror timeout deadlineexceeded modeltimeoutexception",
 }
+
+_VAGUE_STATUSES = (None, 500, 502)  # gateways answer so to whatever the provider refused
 
 _Key = TypeVar("_Key")
 _Rules = tuple[tuple[Cause, tuple[str, ...]], ...]
@@ -64,16 +70,19 @@ _DENIED: _Rules = (
     ("content_filter", wording.CONTENT_FILTER),
     ("rate_limit", wording.RATE_LIMIT),
     ("billing", wording.QUOTA),
+    ("overflow", wording.WINDOW),
 )
 _THROTTLED: _Rules = (
     ("overloaded", wording.OVERLOADED),
     ("rate_limit", wording.RATE_LIMIT),
     ("billing", wording.BILLING),
+    ("overflow", wording.WINDOW),
 )
 _UNLABELLED: _Rules = (
     *_FAULTED,
     ("rate_limit", wording.QUOTA),
     ("network", wording.NETWORK),
+    ("stream_cut", wording.STREAM_CUT),
     ("overloaded", wording.SERVER_FAULT),
 )
 
@@ -84,7 +93,7 @@ _STATUSES: dict[int | None, tuple[Cause, _Rules]] = {
     401: ("auth", (("billing", wording.BILLING),)),
     402: ("billing", ()),
     403: ("auth", _DENIED),
-    404: ("model_not_found", (("image_rejected", wording.IMAGE),)),
+    404: ("model_not_found", (("image_rejected", wording.NO_VISION),)),
     407: ("auth", ()),
     408: ("timeout", ()),
     410: ("model_not_found", ()),
@@ -104,11 +113,22 @@ _STATUSES: dict[int | None, tuple[Cause, _Rules]] = {
 def cause_of(reply: Reply) -> Cause:
     if exact := _look_up(_EXACT_CODES, reply.codes):
         return exact
-    status = reply.status or _look_up(_STATUS_CODES, reply.codes)
+    if "quotaid" in reply.fields:  # Google words its rate limits as OpenAI words an empty account
+        return "rate_limit"
+    status = reply.status
+    if status in _VAGUE_STATUSES:
+        status = _status_in(reply.codes) or status
     if status not in _STATUSES:
         status = 400 if status and status < 500 else 500
     usual, rules = _STATUSES[status]
+    if usual == "bad_request" and re.match("reasoning|thinking", reply.fields.get("param", "")):
+        usual = "thinking_unsupported"
     return next((cause for cause, patterns in rules if reply.says(*patterns)), usual)
+
+
+def _status_in(codes: tuple[str, ...]) -> int | None:
+    numbers = (int(code) for code in codes if re.fullmatch("[45][0-9][0-9]", code))
+    return next(numbers, None) or _look_up(_STATUS_CODES, codes)
 
 
 def _look_up(table: dict[_Key, str], codes: tuple[str, ...]) -> _Key | None:

@@ -13,10 +13,10 @@ _WINDOW = (
     r"\d \+ \d+ > #",
     r"> # maximum",
     r"# maximum context length",
-    r"(?:context|prompt|input|sequence|model)[ _](?:length|size|window|limit|len|tokens?)"
-    r"(?: limit)?(?: is| of| for this model is)?(?: only)?[ :=(]+#(?= tokens|[).,]|$)"
-    r"(?!\)? (?:tokens\)? )?(?:exceeds|is |must))",
-    r"(?:limit|allowed|maximum|max)(?: length)?(?: is| of)?[ :=(]+#",
+    r"(?:context[ _](?:length|size|window|limit)|n_ctx|max_(?:prompt_tokens|model_len|seq_len)"
+    r"|max(?:imum)?(?: allowed)? (?:prompt|input|model|sequence) length)"
+    r"(?: is| of| for this model is)?(?: only)?[ :=(]+#(?!\d*k\b|\)? (?:exceeds|is ))",
+    r"(?:limit|allowed|maximum|max)(?: length)?(?: is| of)?[ :=(]+#(?! ?[km]b?\b| bytes| char|\.\d)",
     r"range of input length should be \[\d+, ?#",
     r"(?:must be <=|must have less than|cannot exceed|max size:) #",
 )
@@ -37,18 +37,22 @@ _DURATION = (
 )
 _WAIT = r"(?:again|retry|retrying|wait|resets?)(?: in| after| for)?(?: about)?[: ~]+"
 _LONG_QUOTA = r"per[ _-]?(?:day|week|month)|daily|weekly|monthly|\b[tr]pd\b|86400s"
+_SMALLEST_WINDOW = 100  # anything less is some other figure, such as an error code
 _SHORT_WAIT = 120  # seconds
 _LEVELS = r"\b(?:none|minimal|low|medium|high|xhigh|max)\b"
 
 
 def sizes(reply: Reply) -> tuple[int | None, int | None]:
     """The window and the size of the prompt, without the room asked for the answer."""
+    if reply.says(r"\bbytes\b|characters|string too long|maxlength"):
+        return None, None  # not counted in tokens
     window = _first(reply.fields.get("n_ctx", ""), "^#$") or _first(reply.wording, *_WINDOW)
     parts = re.findall(
         r"\b(\d{1,12}) (?:of \w+ input|in the (?:messages|functions))", reply.wording
     )
     prompt = _first(reply.fields.get("n_prompt_tokens", ""), "^#$") or sum(map(int, parts))
-    return window, prompt or _first(reply.wording, *_PROMPT)
+    prompt = prompt or _first(reply.wording, *_PROMPT) or 0
+    return (window if window and window >= _SMALLEST_WINDOW else None), prompt or None
 
 
 def retry_after(reply: Reply, headers: Mapping[str, str]) -> float | None:
@@ -72,7 +76,7 @@ def offered_levels(reply: Reply) -> tuple[str, ...]:
     offer = re.search(
         r"(?:(?<!un)supported (?:values|levels|types)|\bvalid (?:values|levels|options)|one of"
         r"|expected|(?:should|must) be|allowed values|please use|only supports?)(.*?)"
-        r"(?:\. |\bgot\b|\bbut\b|input_value|received|$)",
+        r"(?:\. |\bgot\b|\bbut\b|\binput|received|$)",
         reply.wording,
     )
     return tuple(dict.fromkeys(re.findall(_LEVELS, offer[1]))) if offer else ()
@@ -93,7 +97,7 @@ def _waits(reply: Reply, headers: Mapping[str, str]) -> Iterator[float | None]:
         now = _date(headers.get("date", "")) or datetime.now(UTC)
         yield max(0.0, (until - now).total_seconds())
     yield _seconds(reply.fields.get("retrydelay", ""))
-    for key in ("retry_after", "retry_after_seconds", "resets_in_seconds"):
+    for key in ("retry_after", "retry_after_seconds", "resets_in_seconds", "reset_seconds"):
         yield _seconds(reply.fields.get(key, "") + "s")
     for lead in re.finditer(_WAIT, reply.wording):
         yield _seconds(reply.wording[lead.end() :])

@@ -19,11 +19,17 @@ _MESSAGE_KEYS = (
 )
 _CODE_KEYS = {"code", "type", "status", "reason", "error_type", "status_code", "__type"}
 _ECHO_KEYS = {"input", "request", "messages", "failed_generation", "flagged_input"}
+_LITELLM_FRAME = (
+    r"^litellm\.(?:[\w.]+(?:Error|Exception)(?::| -)? )+(?:- )?"
+    r"|\.? ?(?:Received Model Group=|No fallback model group found|model=\S{1,99} context_window_f).*"
+)
+# Quotes, and the parts of a model's name that would read as the subject of the complaint.
+_NOISE = r"[`'\"\\\u2018\u2019\u201c\u201d]|-(?:thinking|reasoning|vision|image)\b"
 
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    status: int | None  # the HTTP status or, inside a stream, the one that the body carries
+    status: int | None  # None unless it reports an error
     message: str
     wording: str  # the message in lower case without quotes, for patterns
     codes: tuple[str, ...]  # letters and digits only, in lower case, innermost first
@@ -36,18 +42,18 @@ class Reply:
 def read_reply(status: int | None, body: str, headers: Mapping[str, str]) -> Reply:
     tree = _opened(body[:MAX_BODY], MAX_DEPTH)
     pairs = [*_leaves(tree), ("type", headers.get("x-amzn-errortype", "").partition(":")[0])]
-    codes = [re.sub(r"[\W_]", "", v[:80].lower()) for k, v in pairs if k in _CODE_KEYS and v]
-    words = _one_line(_words(tree) or body[:MAX_BODY]) or _no_words(status)
-    if status is None or status < 400:
-        status = next((int(code) for code in codes if re.fullmatch("[45][0-9][0-9]", code)), None)
+    words = _one_line(_words(tree) or body[:MAX_BODY])
+    wrappers = re.findall(r"litellm\.(\w{1,40}Error):", body[:1000])
+    words = re.sub(_LITELLM_FRAME, "", words) or words or _no_words(status)
+    codes = [*(value for key, value in pairs if key in _CODE_KEYS), *wrappers]
     fields: dict[str, list[str]] = {}
     for key, value in pairs:
         fields.setdefault(key, []).append(value[:200].lower())
     return Reply(
-        status=status,
+        status=status if status and status >= 400 else None,
         message=words if len(words) <= MAX_MESSAGE else words[: MAX_MESSAGE - 1] + "…",
-        wording=re.sub(r"[`'\"\\\u2018\u2019\u201c\u201d]", "", words.lower()),
-        codes=tuple(codes),
+        wording=re.sub(_NOISE, "", words.lower()),
+        codes=tuple(re.sub(r"\..*|[\W_]", "", code[:80].lower()) for code in codes),
         fields={key: " ".join(values)[:MAX_WORDING] for key, values in fields.items()},
     )
 

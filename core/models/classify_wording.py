@@ -4,8 +4,11 @@ Patterns see at most 4,000 characters, in lower case and without quotes. Every g
 matching is linear. They stay strings until a failure needs them, which keeps start-up short.
 """
 
-OVERFLOW = (
+WINDOW = (
     r"(?:maximum|max|available|models?) (?:context|prompt|input|sequence) (?:length|size|window)",
+)
+OVERFLOW = (
+    *WINDOW,
     r"(?:exceed|longer than|larger than|greater than|beyond|overflow|too (?:long|large) for)"
     r".{0,60}(?:context|max_model_len|max_seq_len|maximum model length|token limit)",
     r"context[ _](?:length|size|window|limit).{0,40}(?:exceed|overflow|full|too (?:small|long))",
@@ -19,11 +22,16 @@ OVERFLOW = (
     r"inputs (?:tokens \+ max_new_tokens must be|must have less than)",
     r"tokens to keep from the initial prompt|max_tokens must be at least 1, got -",
     r"上下文.{0,10}(?:过长|超)|(?:prompt|输入|长度).{0,10}(?:超长|过长|超过|超出)",
+    r"tokens\)? (?:is )?too large|token limit exceeded|more than max tokens|combined.{0,30}tokens",
+    r"input tokens, limit is|configured context size|string too long|expected maxlength",
+    r"tokens.{0,40}exceed.{0,30}(?:max|limit)|(?:prompt|input).{0,30}(?:longer|larger) than",
 )
 OUTPUT_LIMIT = (
     r"maximum allowed number of output tokens|supports at most \d+ (?:completion|output) tokens",
     r"maximum tokens you requested exceeds the model limit",
     r"range of max_tokens|max_(?:completion_|output_)?tokens must be less than or equal",
+    r"max_(?:completion_)?tokens(?:=\d+| \(?\d+\)?)? (?:cannot be greater|exceeds the (?:limit|max))",
+    r"max(?:imum)? output tokens.{0,30}exceed",
 )
 RATE_LIMIT = (
     r"rate[ _-]?limit|too many (?:concurrent )?requests|throttl|\b[tr]p[md]\b",
@@ -42,6 +50,7 @@ BILLING = (
     r"billing.{0,30}(?:enabled|disabled|not active)|enable billing|specified \w+ usage limits",
     r"(?:purchase|buy|add) (?:more )?credits|any credits|free tier.{0,30}exhausted",
     r"余额|欠费|充值|额度.{0,4}(?:不足|用尽)",
+    r"(?:package|plan|subscription|trial) (?:has )?expired|套餐.{0,6}到期",
 )
 OVERLOADED = (
     r"overloaded|(?:at|over|insufficient|out of|no) capacity|capacity (?:exceeded|limit)",
@@ -59,12 +68,16 @@ AUTH = (
     r"unauthori[sz]ed|unauthenticated|authentication (?:fail|error|required)|permission denied",
     r"(?:location|country|region|territory).{0,20}not supported|organization has been disabled",
     r"令牌.{0,6}(?:无效|过期)|无效的令牌|身份验证",
+    r"operation not allowed|not authorized|(?:organization|account) must be verified",
+    r"(?:account|organization).{0,30}(?:locked|suspended|deactivated|restricted|inactive)",
+    r"invalid api token|unable to locate credentials|only authorized for use",
 )
 TIMEOUT = (r"timed[ -]?out|time-?out\b|deadline (?:exceeded|expired)|超时",)
 NETWORK = (
     r"connection (?:error|reset|refused|closed|lost|aborted)|econn(?:reset|refused)",
     r"socket hang up|network error|cannot connect to",
 )
+STREAM_CUT = (r"stream.{0,20}(?:ended|closed|disconnected|interrupted)|unexpected eof",)
 THINKING = (
     r"(?:not support|doesnt support|unsupported|unrecognized|unknown|invalid|not allowed)"
     r".{0,50}(?:thinking|reasoning|\beffort|\bthink\b)",
@@ -72,6 +85,7 @@ THINKING = (
     r"|available)|unsupported|invalid|mandatory|cannot be disabled|out of range|one of"
     r"|(?:should|must) be (?:none|minimal|low|set to false|between|greater)|unknown variant)",
     r"(?:supported values|valid levels).{0,30}\blow, medium|only works in thinking mode",
+    r"max_tokens must be greater than thinking|budget_tokens.{0,40}greater than or equal",
 )
 MODEL_NOT_FOUND = (
     r"\bmodels?\b.{0,100}(?:not found|not exist|doesnt exist|decommissioned|deprecated|retired"
@@ -98,6 +112,11 @@ BAD_TRANSCRIPT = (
     r"|is blank|is empty|trailing whitespace)",
     r"parse tool call arguments|invalid (?:tool call|function) arguments|content or tool_calls",
     r"messages[.\[]\d+\]?\.tool_calls|item with id.{0,100}not found",
+    r"tool(?:use|result)\.|(?:invalid|unknown) (?:message )?role|surrogate|messages ?参数非法",
+    r"messages\.\d+\.content: field required|(?:must not|cannot) be (?:an )?empty.{0,30}(?:message|content)",
+    r"(?:content|message).{0,60}(?:must not be (?:an )?empty|must have (?:a )?content)",
+    r"tool (?:results?|messages?).{0,40}(?:must|cannot|preced)|messages parameter is illegal",
+    r"(?:function\.)?arguments.{0,50}(?:json|valid)|system message must be|assistant messages at the end",
 )
 IMAGE = (
     r"(?:invalid|unsupported|corrupt|process|decod|download|load|identify|not support"
@@ -106,10 +125,15 @@ IMAGE = (
     r"|not match|only supported|corrupt|could not|cannot|must be|should be)",
     r"not a multi-?modal model|unknown variant image_url|at most \d+ image|图片",
 )
+NO_VISION = (r"support.{0,10}(?:image|vision)",)
 CONTENT_FILTER = (
     r"content[ _](?:management |moderation )?(?:filter|polic)|usage polic|exists risk",
     r"(?:inappropriate|sensitive|unsafe|prohibited|harmful)[ _](?:content|information)",
     r"flagged|safety (?:system|filter|reasons|check)|considered high risk|violates usage",
     r"敏感|不安全|违规",
+    r"new_sensitive|moderation|sensitive words|(?:response|prompt|content) (?:was |is )?blocked",
 )
-BAD_REQUEST = (r"(?:unsupported|unknown|unrecognized|invalid) (?:parameter|request|argument)",)
+BAD_REQUEST = (
+    r"(?:unsupported|unknown|unrecognized|invalid) (?:parameter|request|argument)",
+    r"chat template|requires --|failed to (?:parse|deserialize)|not implemented",
+)
