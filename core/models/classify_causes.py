@@ -26,6 +26,7 @@ _EXACT_CODES: dict[Cause, str] = {
         unknownmodel invalidmodel modelnotavailable modelnotopen invalidendpointormodel 1211""",
     "bad_transcript": "invalidrequestmessageorder invalidencryptedcontent",
     "image_rejected": "invalidimage invalidimageformat invalidimageurl imageparseerror",
+    "bad_request": "toolusefailed jsonvalidatefailed",  # the model's output, not the history
     "content_filter": """contentfilter contentpolicyviolation responsibleaipolicyviolation
         datainspectionfailed sensitivecontentdetected inputtextsensitivecontentdetected
         outputtextsensitivecontentdetected inputimagesensitivecontentdetected promptblocked
@@ -64,6 +65,15 @@ _REFUSED: _Rules = (
     ("model_not_found", wording.MODEL_NOT_FOUND),
     ("overloaded", wording.OVERLOADED),
 )
+_SUBJECTS: _Rules = (
+    ("image_rejected", wording.ABOUT_IMAGES),
+    ("bad_transcript", wording.ABOUT_HISTORY),
+    ("thinking_unsupported", wording.ABOUT_THINKING),
+    ("billing", wording.ABOUT_MONEY),
+    ("auth", wording.ABOUT_KEYS),
+    ("rate_limit", wording.QUOTA),
+    ("timeout", wording.TIMED_OUT),
+)
 _FAULTED: _Rules = (*_REFUSED, ("timeout", wording.TIMEOUT), ("bad_request", wording.BAD_REQUEST))
 _DENIED: _Rules = (
     ("billing", wording.BILLING),
@@ -89,7 +99,7 @@ _UNLABELLED: _Rules = (
 # What a status means, and the wordings that may overrule it, in order.
 _STATUSES: dict[int | None, tuple[Cause, _Rules]] = {
     None: ("unknown", _UNLABELLED),
-    400: ("bad_request", _REFUSED),  # and any 4xx not listed
+    400: ("bad_request", (*_REFUSED, *_SUBJECTS)),  # and any 4xx not listed
     401: ("auth", (("billing", wording.BILLING),)),
     402: ("billing", ()),
     403: ("auth", _DENIED),
@@ -118,8 +128,8 @@ def cause_of(reply: Reply) -> Cause:
     status = reply.status
     if status in _VAGUE_STATUSES:
         status = _status_in(reply.codes) or status
-    if status not in _STATUSES:
-        status = 400 if status and status < 500 else 500
+    if status is not None and status not in _STATUSES:
+        status = 400 if status < 500 else 500
     usual, rules = _STATUSES[status]
     if usual == "bad_request" and re.match("reasoning|thinking", reply.fields.get("param", "")):
         usual = "thinking_unsupported"

@@ -9,6 +9,7 @@ from turnlog.core.models.classify_reply import Reply
 _COUNT = r"(?<![\d.])(\d{1,3}(?:,\d{3}){1,3}|\d{1,12})(?!\d)"
 
 # `#` is the figure. The first pattern that matches gives it.
+# MiniMax ends its messages with the code "(2013)".
 _WINDOW = (
     r"\d \+ \d+ > #",
     r"> # maximum",
@@ -16,7 +17,8 @@ _WINDOW = (
     r"(?:context[ _](?:length|size|window|limit)|n_ctx|max_(?:prompt_tokens|model_len|seq_len)"
     r"|max(?:imum)?(?: allowed)? (?:prompt|input|model|sequence) length)"
     r"(?: is| of| for this model is)?(?: only)?[ :=(]+#(?!\d*k\b|\)? (?:exceeds|is ))",
-    r"(?:limit|allowed|maximum|max)(?: length)?(?: is| of)?[ :=(]+#(?! ?[km]b?\b| bytes| char|\.\d)",
+    r"(?:limit(?! \(2013\))|allowed|maximum|max)(?: length| token size| tokens)?(?: is| of)?"
+    r"[ :=(]+#(?! ?[km]b?\b| bytes| char|\.\d)",
     r"range of input length should be \[\d+, ?#",
     r"(?:must be <=|must have less than|cannot exceed|max size:) #",
 )
@@ -24,7 +26,7 @@ _PROMPT = (
     r"# \+ \d+ > \d",
     r"# (?:tokens )?(?:in the messages|in your prompt|from the input|input tokens|inputs tokens)",
     r"# tokens > \d",
-    r"(?:resulted in|contains|current length is|requested:|given:|prompt (?:was|has)) #",
+    r"(?:resulted in|contains|current length is|requested:|given:|received|prompt (?:was|has)) #",
     r"(?:request|input|prompt)(?: token count| length| tokens)?(?: of|:)? \(?#",
     r"you requested (?:about )?# tokens(?! \()",
     r"(?:keep the first|number of tokens \(|n_keep:) ?#",
@@ -76,7 +78,7 @@ def offered_levels(reply: Reply) -> tuple[str, ...]:
     offer = re.search(
         r"(?:(?<!un)supported (?:values|levels|types)|\bvalid (?:values|levels|options)|one of"
         r"|expected|(?:should|must) be|allowed values|please use|only supports?)(.*?)"
-        r"(?:\. |\bgot\b|\bbut\b|\binput|received|$)",
+        r"(?:\. |\b(?:got|but|found|not)\b|\binput|received|$)",
         reply.wording,
     )
     return tuple(dict.fromkeys(re.findall(_LEVELS, offer[1]))) if offer else ()

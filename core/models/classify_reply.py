@@ -15,10 +15,10 @@ MAX_DEPTH = 12
 _MESSAGE_KEYS = (
     *("raw", "error", "errors", "message", "msg", "detail", "status_msg", "error_msg"),
     *("errormessage", "error_message", "error_description", "base_resp", "response", "data"),
-    *("description", "title"),
 )
 _CODE_KEYS = {"code", "type", "status", "reason", "error_type", "status_code", "__type"}
 _ECHO_KEYS = {"input", "request", "messages", "failed_generation", "flagged_input"}
+_GATEWAY_PREFIX = r"(?i)^\W*$|error|exception|upstream|data:|\b[45]\d\d\b"
 _LITELLM_FRAME = (
     r"^litellm\.(?:[\w.]+(?:Error|Exception)(?::| -)? )+(?:- )?"
     r"|\.? ?(?:Received Model Group=|No fallback model group found|model=\S{1,99} context_window_f).*"
@@ -79,6 +79,8 @@ def _quoted_reply(text: str) -> Any:
     start = re.search(r"(?:\bb?['\"])?(?:\[\s{0,20})?\{\s{0,20}\\?[\"'n]", text[:1000])
     if not start or _is_html(text):
         return None
+    if not re.search(_GATEWAY_PREFIX, text[: start.start()]):
+        return None  # the message only mentions some JSON
     rest = text[start.start() :].lstrip("b'\"")
     for candidate in (rest, _unescaped(rest), _as_json(rest)):
         try:

@@ -47,15 +47,17 @@ BILLING = (
     r"(?:spend|spending|billing|credit|budget|key)(?: hard)? (?:limit|cap)\b",
     r"budget (?:has been |is )?exceeded|exceeded.{0,30}(?:budget|included credits)",
     r"check your plan and billing|payment required|good standing|overdue|arrear|recharge",
-    r"billing.{0,30}(?:enabled|disabled|not active)|enable billing|specified \w+ usage limits",
+    r"billing.{0,30}(?:enabled|disabled|not active)|enable billing",
     r"(?:purchase|buy|add) (?:more )?credits|any credits|free tier.{0,30}exhausted",
     r"余额|欠费|充值|额度.{0,4}(?:不足|用尽)",
     r"(?:package|plan|subscription|trial) (?:has )?expired|套餐.{0,6}到期",
+    r"specified.{0,20}usage limits|extra usage|payment method",
 )
 OVERLOADED = (
     r"overloaded|(?:at|over|insufficient|out of|no) capacity|capacity (?:exceeded|limit)",
     r"high (?:demand|traffic|load)|(?:server|service|system|model) (?:is )?(?:too )?busy",
     r"loading model|model is (?:currently |still )?loading|负载|繁忙|过载|访问量过大",
+    r"has crashed|model (?:was )?unloaded|out of memory",
 )
 SERVER_FAULT = (
     r"internal (?:server )?error|server (?:had an )?error|unavailable|bad gateway",
@@ -72,7 +74,8 @@ AUTH = (
     r"(?:account|organization).{0,30}(?:locked|suspended|deactivated|restricted|inactive)",
     r"invalid api token|unable to locate credentials|only authorized for use",
 )
-TIMEOUT = (r"timed[ -]?out|time-?out\b|deadline (?:exceeded|expired)|超时",)
+TIMED_OUT = (r"timed[ -]?out|deadline (?:exceeded|expired)|超时",)
+TIMEOUT = (*TIMED_OUT, r"time-?out\b")
 NETWORK = (
     r"connection (?:error|reset|refused|closed|lost|aborted)|econn(?:reset|refused)",
     r"socket hang up|network error|cannot connect to",
@@ -117,6 +120,7 @@ BAD_TRANSCRIPT = (
     r"(?:content|message).{0,60}(?:must not be (?:an )?empty|must have (?:a )?content)",
     r"tool (?:results?|messages?).{0,40}(?:must|cannot|preced)|messages parameter is illegal",
     r"(?:function\.)?arguments.{0,50}(?:json|valid)|system message must be|assistant messages at the end",
+    r"(?:messages|remove the).{0,30}reasoning_(?:content|details)|no user query",
 )
 IMAGE = (
     r"(?:invalid|unsupported|corrupt|process|decod|download|load|identify|not support"
@@ -133,6 +137,18 @@ CONTENT_FILTER = (
     r"敏感|不安全|违规",
     r"new_sensitive|moderation|sensitive words|(?:response|prompt|content) (?:was |is )?blocked",
 )
+
+# A refusal in words that no pattern above knows still names what it is about.
+ABOUT_IMAGES = (r"\bimages?\b|image_url|\bvision\b|\bvlm\b|multi-?modal|text-only|mmproj",)
+ABOUT_HISTORY = (
+    r"\broles?\b(?!.{0,40}(?:system|developer))|(?:assistant|tool|user) (?:message|turn)",
+    r"tool[_ ]?(?:result|response|output)|tool_calls|tool_use\b|function[_ ]?response",
+    r"\bsignature|conversation|message (?:order|sequence|history)",
+)
+ABOUT_THINKING = (r"thinking|reasoning|\beffort\b|budget_tokens|思考",)
+ABOUT_MONEY = (r"billing|\bcredits?\b|\bbalance\b|subscription|\bpaid\b|额度",)
+ABOUT_KEYS = (r"api[ _-]?key|authenticat|credential|permission|access denied|密钥",)
+
 BAD_REQUEST = (
     r"(?:unsupported|unknown|unrecognized|invalid) (?:parameter|request|argument)",
     r"chat template|requires --|failed to (?:parse|deserialize)|not implemented",
