@@ -53,6 +53,7 @@ _Key = TypeVar("_Key")
 _Rules = tuple[tuple[Cause, tuple[str, ...]], ...]
 
 _REFUSED: _Rules = (
+    ("bad_request", wording.TOOL_DEFINITION),
     ("billing", wording.BILLING),
     ("rate_limit", wording.RATE_LIMIT),
     ("content_filter", wording.CONTENT_FILTER),
@@ -66,6 +67,7 @@ _REFUSED: _Rules = (
     ("overloaded", wording.OVERLOADED),
 )
 _SUBJECTS: _Rules = (
+    ("overflow", wording.ABOUT_LENGTH),
     ("image_rejected", wording.ABOUT_IMAGES),
     ("bad_transcript", wording.ABOUT_HISTORY),
     ("thinking_unsupported", wording.ABOUT_THINKING),
@@ -79,7 +81,7 @@ _DENIED: _Rules = (
     ("billing", wording.BILLING),
     ("content_filter", wording.CONTENT_FILTER),
     ("rate_limit", wording.RATE_LIMIT),
-    ("billing", wording.QUOTA),
+    ("billing", (*wording.QUOTA, *wording.ABOUT_MONEY)),
     ("overflow", wording.WINDOW),
 )
 _THROTTLED: _Rules = (

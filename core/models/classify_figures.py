@@ -20,14 +20,14 @@ _WINDOW = (
     r"(?:limit(?! \(2013\))|allowed|maximum|max)(?: length| token size| tokens)?(?: is| of)?"
     r"[ :=(]+#(?! ?[km]b?\b| bytes| char|\.\d)",
     r"range of input length should be \[\d+, ?#",
-    r"(?:must be <=|must have less than|cannot exceed|max size:) #",
+    r"(?:must be <=|must have less than|cannot exceed|max size:|supports up to) #",
 )
 _PROMPT = (
     r"# \+ \d+ > \d",
     r"# (?:tokens )?(?:in the messages|in your prompt|from the input|input tokens|inputs tokens)",
     r"# tokens > \d",
     r"(?:resulted in|contains|current length is|requested:|given:|received|prompt (?:was|has)) #",
-    r"(?:request|input|prompt)(?: token count| length| tokens)?(?: of|:)? \(?#",
+    r"(?:request|input|prompt)(?: token count| length| tokens)?(?: of| is|:)? \(?#",
     r"you requested (?:about )?# tokens(?! \()",
     r"(?:keep the first|number of tokens \(|n_keep:) ?#",
 )

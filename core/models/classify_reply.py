@@ -21,10 +21,14 @@ _ECHO_KEYS = {"input", "request", "messages", "failed_generation", "flagged_inpu
 _GATEWAY_PREFIX = r"(?i)^\W*$|error|exception|upstream|data:|\b[45]\d\d\b"
 _LITELLM_FRAME = (
     r"^litellm\.(?:[\w.]+(?:Error|Exception)(?::| -)? )+(?:- )?"
-    r"|\.? ?(?:Received Model Group=|No fallback model group found|model=\S{1,99} context_window_f).*"
+    r"|\.? ?(?:Received Model Group=|No fallback model group|model=\S{1,99} context_window_f).*"
 )
-# Quotes, and the parts of a model's name that would read as the subject of the complaint.
-_NOISE = r"[`'\"\\\u2018\u2019\u201c\u201d]|-(?:thinking|reasoning|vision|image)\b"
+# Quotes, and what would read as the subject of the complaint: parts of a model's name, and links
+# other than those that tell a rate limit from an empty account.
+_NOISE = (
+    r"[`'\"\\\u2018\u2019\u201c\u201d]|-(?:thinking|reasoning|vision|image)\b"
+    r"|https?://(?!\S{0,99}(?:rate|token)-limit)\S+"
+)
 
 
 @dataclass(frozen=True, slots=True)

@@ -25,13 +25,19 @@ OVERFLOW = (
     r"tokens\)? (?:is )?too large|token limit exceeded|more than max tokens|combined.{0,30}tokens",
     r"input tokens, limit is|configured context size|string too long|expected maxlength",
     r"tokens.{0,40}exceed.{0,30}(?:max|limit)|(?:prompt|input).{0,30}(?:longer|larger) than",
+    r"(?:reduce|shorten|decrease) (?:the |your )?(?:input|prompt|context|conversation)",
 )
 OUTPUT_LIMIT = (
     r"maximum allowed number of output tokens|supports at most \d+ (?:completion|output) tokens",
     r"maximum tokens you requested exceeds the model limit",
     r"range of max_tokens|max_(?:completion_|output_)?tokens must be less than or equal",
-    r"max_(?:completion_)?tokens(?:=\d+| \(?\d+\)?)? (?:cannot be greater|exceeds the (?:limit|max))",
+    r"max_(?:completion_)?tokens(?:=\d+| \(?\d+\)?)? "
+    r"(?:cannot be greater|exceeds the (?:limit|max))",
     r"max(?:imum)? output tokens.{0,30}exceed",
+)
+# Tools have any name and description, so a complaint about one can hold any word.
+TOOL_DEFINITION = (
+    r"invalid (?:json )?schema|input_schema|function_?declarations|toolspec|\btools[.\[]\d",
 )
 RATE_LIMIT = (
     r"rate[ _-]?limit|too many (?:concurrent )?requests|throttl|\b[tr]p[md]\b",
@@ -116,11 +122,14 @@ BAD_TRANSCRIPT = (
     r"parse tool call arguments|invalid (?:tool call|function) arguments|content or tool_calls",
     r"messages[.\[]\d+\]?\.tool_calls|item with id.{0,100}not found",
     r"tool(?:use|result)\.|(?:invalid|unknown) (?:message )?role|surrogate|messages ?参数非法",
-    r"messages\.\d+\.content: field required|(?:must not|cannot) be (?:an )?empty.{0,30}(?:message|content)",
+    r"messages\.\d+\.content: field required",
+    r"(?:must not|cannot) be (?:an )?empty.{0,30}(?:message|content)",
     r"(?:content|message).{0,60}(?:must not be (?:an )?empty|must have (?:a )?content)",
     r"tool (?:results?|messages?).{0,40}(?:must|cannot|preced)|messages parameter is illegal",
-    r"(?:function\.)?arguments.{0,50}(?:json|valid)|system message must be|assistant messages at the end",
+    r"(?:function\.)?arguments.{0,50}(?:json|valid)",
+    r"system message must be|assistant messages at the end",
     r"(?:messages|remove the).{0,30}reasoning_(?:content|details)|no user query",
+    r"messages[.\[]\d.{0,30}(?:thinking_blocks|reasoning)|empty (?:text|content|message)|u/a/u",
 )
 IMAGE = (
     r"(?:invalid|unsupported|corrupt|process|decod|download|load|identify|not support"
@@ -136,17 +145,22 @@ CONTENT_FILTER = (
     r"flagged|safety (?:system|filter|reasons|check)|considered high risk|violates usage",
     r"敏感|不安全|违规",
     r"new_sensitive|moderation|sensitive words|(?:response|prompt|content) (?:was |is )?blocked",
+    r"violat.{0,40}(?:terms of|polic|guidelines)",
 )
 
 # A refusal in words that no pattern above knows still names what it is about.
-ABOUT_IMAGES = (r"\bimages?\b|image_url|\bvision\b|\bvlm\b|multi-?modal|text-only|mmproj",)
+ABOUT_LENGTH = (r"context[ _](?:length|window|size|limit)|(?:input|prompt)[ _](?:tokens?|length)",)
+ABOUT_IMAGES = (
+    r"\bimages?\b|image_url|\bvision\b|\bvlm\b|multi-?modal|text-only|mmproj",
+    r"provided url|\bmedia\b",
+)
 ABOUT_HISTORY = (
     r"\broles?\b(?!.{0,40}(?:system|developer))|(?:assistant|tool|user) (?:message|turn)",
     r"tool[_ ]?(?:result|response|output)|tool_calls|tool_use\b|function[_ ]?response",
     r"\bsignature|conversation|message (?:order|sequence|history)",
 )
 ABOUT_THINKING = (r"thinking|reasoning|\beffort\b|budget_tokens|思考",)
-ABOUT_MONEY = (r"billing|\bcredits?\b|\bbalance\b|subscription|\bpaid\b|额度",)
+ABOUT_MONEY = (r"billing|\bcredits?\b|\bbalance\b|subscription|\b(?:paid|plan)\b|额度",)
 ABOUT_KEYS = (r"api[ _-]?key|authenticat|credential|permission|access denied|密钥",)
 
 BAD_REQUEST = (
