@@ -1,7 +1,7 @@
 """Names the cause of an error reply.
 
-The first table that knows the reply decides: an exact code, then a status narrowed by wording,
-then a broad code or the status alone.
+The first table that knows the reply decides: an exact code; else the status, which wording may
+narrow. Where the status says little, a code in the body stands in for it.
 """
 
 import re
@@ -21,11 +21,12 @@ _EXACT_CODES: dict[Cause, str] = {
     "auth": "invalidapikey apikeyinvalid expiredtokenexception unrecognizedclientexception",
     "billing": """billingerror billinghardlimitreached billingnotactive budgetexceeded arrearage
         insufficientbalance insufficientuserquota exceededcurrentquotaerror accountoverdueerror
-        setlimitexceeded 1113 1309""",
+        setlimitexceeded insufficientbalanceerror creditbalanceexhausted 1113 1309""",
     "model_not_found": """modelnotfound modeldecommissioned deploymentnotfound modelnotsupported
         unknownmodel invalidmodel modelnotavailable modelnotopen invalidendpointormodel 1211""",
     "bad_transcript": "invalidrequestmessageorder invalidencryptedcontent",
-    "image_rejected": "invalidimage invalidimageformat invalidimageurl imageparseerror",
+    "image_rejected": """invalidimage invalidimageformat invalidimageurl imageparseerror
+        visionattachmentnotaccessible""",
     "bad_request": "toolusefailed jsonvalidatefailed",  # the model's output, not the history
     "content_filter": """contentfilter contentpolicyviolation responsibleaipolicyviolation
         datainspectionfailed sensitivecontentdetected inputtextsensitivecontentdetected
@@ -74,7 +75,9 @@ _SUBJECTS: _Rules = (
     ("billing", wording.ABOUT_MONEY),
     ("auth", wording.ABOUT_KEYS),
     ("rate_limit", wording.QUOTA),
+    ("content_filter", wording.ABOUT_SAFETY),
     ("timeout", wording.TIMED_OUT),
+    ("overloaded", wording.ABOUT_FAULTS),
 )
 _FAULTED: _Rules = (*_REFUSED, ("timeout", wording.TIMEOUT), ("bad_request", wording.BAD_REQUEST))
 _DENIED: _Rules = (
@@ -125,8 +128,8 @@ _STATUSES: dict[int | None, tuple[Cause, _Rules]] = {
 def cause_of(reply: Reply) -> Cause:
     if exact := _look_up(_EXACT_CODES, reply.codes):
         return exact
-    if "quotaid" in reply.fields:  # Google words its rate limits as OpenAI words an empty account
-        return "rate_limit"
+    if "resourceexhausted" in reply.codes and reply.says("check your plan and billing"):
+        return "rate_limit"  # Google words its rate limits as OpenAI words an empty account
     status = reply.status
     if status in _VAGUE_STATUSES:
         status = _status_in(reply.codes) or status

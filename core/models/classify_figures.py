@@ -26,7 +26,8 @@ _PROMPT = (
     r"# \+ \d+ > \d",
     r"# (?:tokens )?(?:in the messages|in your prompt|from the input|input tokens|inputs tokens)",
     r"# tokens > \d",
-    r"(?:resulted in|contains|current length is|requested:|given:|received|prompt (?:was|has)) #",
+    r"(?:resulted in|contains|current length is|requested:|given:|received"
+    r"|prompt (?:was|has)|too long:) #",
     r"(?:request|input|prompt)(?: token count| length| tokens)?(?: of| is|:)? \(?#",
     r"you requested (?:about )?# tokens(?! \()",
     r"(?:keep the first|number of tokens \(|n_keep:) ?#",
@@ -77,7 +78,7 @@ def outlasts_waiting(reply: Reply, wait: float | None) -> bool:
 def offered_levels(reply: Reply) -> tuple[str, ...]:
     offer = re.search(
         r"(?:(?<!un)supported (?:values|levels|types)|\bvalid (?:values|levels|options)|one of"
-        r"|expected|(?:should|must) be|allowed values|please use|only supports?)(.*?)"
+        r"|expected|(?:should|must) be|allowed(?: values|:)|please use|only supports?)(.*?)"
         r"(?:\. |\b(?:got|but|found|not)\b|\binput|received|$)",
         reply.wording,
     )

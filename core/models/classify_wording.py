@@ -26,11 +26,12 @@ OVERFLOW = (
     r"input tokens, limit is|configured context size|string too long|expected maxlength",
     r"tokens.{0,40}exceed.{0,30}(?:max|limit)|(?:prompt|input).{0,30}(?:longer|larger) than",
     r"(?:reduce|shorten|decrease) (?:the |your )?(?:input|prompt|context|conversation)",
+    r"exceed.{0,30}bytes.{0,20}request",
 )
 OUTPUT_LIMIT = (
     r"maximum allowed number of output tokens|supports at most \d+ (?:completion|output) tokens",
     r"maximum tokens you requested exceeds the model limit",
-    r"range of max_tokens|max_(?:completion_|output_)?tokens must be less than or equal",
+    r"range of max_tokens|max[_ ](?:completion_|output_)?tokens must be less than or equal",
     r"max_(?:completion_)?tokens(?:=\d+| \(?\d+\)?)? "
     r"(?:cannot be greater|exceeds the (?:limit|max))",
     r"max(?:imum)? output tokens.{0,30}exceed",
@@ -49,8 +50,8 @@ RATE_LIMIT = (
 QUOTA = (r"quota|usage limit|resource.{0,10}exhausted|使用上限",)
 BILLING = (
     r"(?:insufficient|not enough|no|out of|more|negative)[ _](?:\w+ )?(?:credit|balance|funds)",
-    r"(?:credits?|balance).{0,30}(?:too low|insufficient|exhausted|depleted|not enough|used up)",
-    r"(?:spend|spending|billing|credit|budget|key)(?: hard)? (?:limit|cap)\b",
+    r"(?:credits?|balance).{0,30}(?:\blow\b|insufficient|exhausted|depleted|not enough|used up)",
+    r"(?:spend|spending|cost|billing|credit|budget|key)(?: hard)? (?:limit|cap)\b",
     r"budget (?:has been |is )?exceeded|exceeded.{0,30}(?:budget|included credits)",
     r"check your plan and billing|payment required|good standing|overdue|arrear|recharge",
     r"billing.{0,30}(?:enabled|disabled|not active)|enable billing",
@@ -64,6 +65,7 @@ OVERLOADED = (
     r"high (?:demand|traffic|load)|(?:server|service|system|model) (?:is )?(?:too )?busy",
     r"loading model|model is (?:currently |still )?loading|负载|繁忙|过载|访问量过大",
     r"has crashed|model (?:was )?unloaded|out of memory",
+    r"system capacity|background loop has errored",
 )
 SERVER_FAULT = (
     r"internal (?:server )?error|server (?:had an )?error|unavailable|bad gateway",
@@ -95,16 +97,22 @@ THINKING = (
     r"|(?:should|must) be (?:none|minimal|low|set to false|between|greater)|unknown variant)",
     r"(?:supported values|valid levels).{0,30}\blow, medium|only works in thinking mode",
     r"max_tokens must be greater than thinking|budget_tokens.{0,40}greater than or equal",
+    r"unsupported value: (?:minimal|xhigh)",
 )
 MODEL_NOT_FOUND = (
     r"\bmodels?\b.{0,100}(?:not found|not exist|doesnt exist|decommissioned|deprecated|retired"
+    r"|archived|discontinued|sunset|been removed|not deployed|not loaded"
     r"|no longer (?:available|supported)|end of its life|not a valid model)",
     r"(?:unknown|invalid|no such|unsupported|not a valid|unavailable) model\b",
     r"model (?:\S+ )?(?:identifier |id |name )?is (?:invalid|not (?:supported|available))"
     r"(?! with (?:this|the) model)",
     r"no endpoints found|no models? (?:is )?loaded|deployment.{0,30}not exist",
-    r"模型不存在|无可用渠道",
+    r"无可用渠道",
     r"on-demand throughput isnt supported|non-serverless model|not a chat model",
+    r"(?:not found|not find|cannot find|failed to load) (?:the )?model",
+    r"supported (?:api )?model names",
+    r"(?:no|unknown) (?:\w+ ){0,2}(?:providers?|deployments?|channel).{0,30}model",
+    r"模型.{0,30}(?:不存在|下线)",
 )
 BAD_TRANSCRIPT = (
     r"tool_use_id|tool_?call_?id|tool call id|tool_use\.(?:id|input|name)|tooluseid|\bcall_id",
@@ -114,7 +122,7 @@ BAD_TRANSCRIPT = (
     r"number of function calls and responses|duplicate.{0,20}(?:tool_use|tool.call|item)",
     r"roles? must alternate|must alternate between|(?:expected last|unexpected) role|successive",
     r"(?:first|last|final) message must|conversation must (?:start|end)|assistant message prefill",
-    r"thought[ _]?signature|invalid signature|thinking\.signature|encrypted content",
+    r"thought[ _]?signature|invalid signature|thinking\.signature|encrypted[ _]content",
     r"reasoning_content.{0,50}(?:passed back|missing)|missing reasoning_content",
     r"expected thinking or redacted_thinking|thinking blocks?\b|without its required",
     r"(?:content|message|text|parts).{0,60}(?:non-?empty|non-whitespace|(?:not|cannot) be empty"
@@ -130,6 +138,8 @@ BAD_TRANSCRIPT = (
     r"system message must be|assistant messages at the end",
     r"(?:messages|remove the).{0,30}reasoning_(?:content|details)|no user query",
     r"messages[.\[]\d.{0,30}(?:thinking_blocks|reasoning)|empty (?:text|content|message)|u/a/u",
+    r"content: expected a string, got null|required oneof field data|at least one message",
+    r"messages: empty array",
 )
 IMAGE = (
     r"(?:invalid|unsupported|corrupt|process|decod|download|load|identify|not support"
@@ -137,6 +147,7 @@ IMAGE = (
     r"image.{0,80}(?:exceed|too (?:large|small|big)|invalid|not valid|not supported|unsupported"
     r"|not match|only supported|corrupt|could not|cannot|must be|should be)",
     r"not a multi-?modal model|unknown variant image_url|at most \d+ image|图片",
+    r"unexpected item type in content|messages\.content\.type is invalid",
 )
 NO_VISION = (r"support.{0,10}(?:image|vision)",)
 CONTENT_FILTER = (
@@ -149,16 +160,21 @@ CONTENT_FILTER = (
 )
 
 # A refusal in words that no pattern above knows still names what it is about.
-ABOUT_LENGTH = (r"context[ _](?:length|window|size|limit)|(?:input|prompt)[ _](?:tokens?|length)",)
+ABOUT_LENGTH = (
+    r"context[ _](?:length|window|size|limit)|(?:input|prompt|total)[ _](?:tokens?|length)",
+    r"(?:text|content|history|sequence).{0,20}too long|kv cache|上下文",
+)
 ABOUT_IMAGES = (
     r"\bimages?\b|image_url|\bvision\b|\bvlm\b|multi-?modal|text-only|mmproj",
-    r"provided url|\bmedia\b",
+    r"provided url|\bmedia\b|图像",
 )
 ABOUT_HISTORY = (
-    r"\broles?\b(?!.{0,40}(?:system|developer))|(?:assistant|tool|user) (?:message|turn)",
+    r"\broles?\b(?!.{0,40}(?:system|developer))|(?:assistant|tool|user|system) (?:message|turn)",
     r"tool[_ ]?(?:result|response|output)|tool_calls|tool_use\b|function[_ ]?response",
     r"\bsignature|conversation|message (?:order|sequence|history)",
 )
+ABOUT_SAFETY = (r"\bsafety\b|guardrail|content (?:risk|security|review)|recitation|审核|风险",)
+ABOUT_FAULTS = (r"internal (?:server )?error|temporarily|(?:try again|retry) later|稍后",)
 ABOUT_THINKING = (r"thinking|reasoning|\beffort\b|budget_tokens|思考",)
 ABOUT_MONEY = (r"billing|\bcredits?\b|\bbalance\b|subscription|\b(?:paid|plan)\b|额度",)
 ABOUT_KEYS = (r"api[ _-]?key|authenticat|credential|permission|access denied|密钥",)

@@ -12,6 +12,11 @@ def error(message, **fields):
     return json.dumps({"error": {"message": message, **fields}})
 
 
+def google_quota(name):
+    details = [{"quotaId": name}, {"retryDelay": "9s"}]
+    return error("Check your plan and billing", status="RESOURCE_EXHAUSTED", details=details)
+
+
 @pytest.fixture(scope="module")
 def sample():
     replies = json.loads(shared_file("data/provider-errors.json").read_text(encoding="utf-8"))
@@ -70,6 +75,7 @@ def test_a_status_alone(status, cause):
         (500, "The prompt is longer than the context of this slot", "overflow"),
         (429, "Your text is past the maximum context length", "overflow"),
         (400, "max_tokens=9000 cannot be greater than max_model_len=4096", "bad_request"),
+        (400, "Too many tokens: max tokens must be less than or equal to 4096", "bad_request"),
         (403, "Slow down: 20 requests per minute", "rate_limit"),
         (429, "Rate limit hit. Add credits to raise it", "rate_limit"),
         (429, "All replicas are at capacity", "overloaded"),
@@ -202,8 +208,8 @@ def test_how_long_to_wait(headers, body, seconds):
         (error("50 requests per day are used"), True),
         (error("Tokens per day are used. Try again in 3h"), True),
         (error("Tokens per day are used. Try again in 4s"), False),
-        (error("Check your plan and billing", details=[{"quotaId": "RequestsPerDay"}]), True),
-        (error("Check your plan and billing", details=[{"quotaId": "RequestsPerMinute"}]), False),
+        (google_quota("RequestsPerDay"), True),
+        (google_quota("RequestsPerMinute"), False),
     ],
 )
 def test_whether_waiting_can_help(body, permanent):
