@@ -15,6 +15,7 @@ from turnlog.events.deltas import FIRST_CALL, REASONING, TEXT, Piece
 MAX_REPLY_CHARACTERS = 16_000_000
 MAX_REPLY_PIECES = 1_000_000
 MAX_CALLS = 1_000
+GAVE_UP = ("error", "abort", "network_error", "insufficient_system_resource")  # finish reasons
 
 
 @dataclass(slots=True)
@@ -109,7 +110,7 @@ class Assembler:
     def _failure(self) -> ModelFailed | None:
         if self.finish == "content_filter":
             return ModelFailed("content_filter", "the provider's content filter stopped the reply")
-        if self.finish in ("error", "abort", "network_error", "insufficient_system_resource"):
+        if self.finish in GAVE_UP:
             return ModelFailed("stream_cut", f"the provider gave up on the reply: {self.finish}")
         if not (any(self._parts) or self._calls or self.finish == "length"):
             return ModelFailed("stream_cut", "the stream ended without any content")

@@ -1,6 +1,7 @@
 """What is known of a model before it is called: provider, window, prices and keys."""
 
 import math
+import os
 import re
 from dataclasses import dataclass
 from functools import lru_cache
@@ -80,6 +81,7 @@ class ModelInfo:
     window: int | None
     max_tokens: int | None  # a default, only where the provider demands the parameter
     vision: bool | None
+    marks_cache: bool  # its prompts are cached only where the request says so
     tiers: tuple[tuple[int, Rates], ...]  # rates for a prompt above so many tokens, ascending
 
     @property
@@ -115,6 +117,11 @@ def provider_of(model: str) -> str:
     return _listed_provider(lookup(model)) or ("anthropic" if model.startswith("claude-") else "")
 
 
+def openai_base() -> str:
+    base = os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE")
+    return base or "https://api.openai.com/v1"
+
+
 @lru_cache(maxsize=256)
 def describe(model: str, settings: ModelSettings | None = None) -> ModelInfo:
     settings = settings or ModelSettings()
@@ -128,7 +135,10 @@ def describe(model: str, settings: ModelSettings | None = None) -> ModelInfo:
         max_tokens = min(entry.get("max_output_tokens", _UNLISTED_MAX_TOKENS), _LARGEST_MAX_TOKENS)
         max_tokens = min(max_tokens, max(1, window // 4)) if window else max_tokens
     vision = entry.get("supports_vision") if settings.vision is None else settings.vision
-    return ModelInfo(provider, window, max_tokens, vision, _tiers(entry, settings))
+    marks_cache = provider == "anthropic" or (
+        "claude" in model and entry.get("supports_prompt_caching", False)
+    )
+    return ModelInfo(provider, window, max_tokens, vision, marks_cache, _tiers(entry, settings))
 
 
 def _listed_provider(entry: Entry) -> str:

@@ -48,6 +48,7 @@ class Choice(_Wire):
 
 class Chunk(_Wire):
     id: str | None = None
+    object: str | None = None
     model: str | None = None
     choices: list[Choice] | None = None
     usage: dict[str, Any] | None = None

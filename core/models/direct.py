@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 from collections.abc import AsyncGenerator
 from functools import lru_cache
 from urllib.request import getproxies, proxy_bypass
@@ -13,6 +12,7 @@ from yarl import URL
 
 from turnlog.core.models import failures
 from turnlog.core.models.assembler import Assembler
+from turnlog.core.models.catalog import openai_base
 from turnlog.core.models.classify import classify
 from turnlog.core.models.failures import MAX_ERROR_BYTES, CallFailedError
 from turnlog.core.models.seam import Endpoint
@@ -71,7 +71,7 @@ class DirectTransport:
                 timeout=aiohttp.ClientTimeout(),
                 cookie_jar=aiohttp.DummyCookieJar(),
             )
-        base = endpoint.api_base or _openai_base()
+        base = endpoint.api_base or openai_base()
         headers = {"content-type": "application/json"}
         if endpoint.key:
             headers["authorization"] = f"Bearer {endpoint.key}"
@@ -81,16 +81,10 @@ class DirectTransport:
             return await self._session.post(
                 url, data=_body(request), headers=headers, proxy=proxy, allow_redirects=False
             )
-        except ValueError as error:  # its text may quote the address or a header
-            message = f"the API base, key or headers cannot be sent: {type(error).__name__}"
-            raise CallFailedError(ModelFailed("bad_request", message, permanent=True)) from None
-        except (aiohttp.ClientError, OSError) as error:
+        except (aiohttp.ClientConnectionError, aiohttp.ClientResponseError, OSError) as error:
             raise CallFailedError(failures.unreachable(failures.host_of(base), error)) from None
-
-
-def _openai_base() -> str:
-    base = os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE")
-    return base or "https://api.openai.com/v1"
+        except (aiohttp.ClientError, ValueError):
+            raise CallFailedError(failures.unsendable()) from None
 
 
 @lru_cache(maxsize=64)

@@ -43,6 +43,12 @@ def unreachable(host: str, error: BaseException) -> ModelFailed:
     return ModelFailed("network", f"cannot reach {host}: {excerpt(reason)}")
 
 
+def unsendable() -> ModelFailed:
+    """The HTTP library's own words are left out, since they may quote the address or a header."""
+    message = "the API base, key or a header cannot be sent; look for a line break, or two logins"
+    return ModelFailed("bad_request", message, permanent=True)
+
+
 def redirected(host: str, status: int) -> ModelFailed:
     message = f"{host} answered with a redirect, which is never followed; check the API base"
     return ModelFailed("bad_request", message, status, permanent=True)

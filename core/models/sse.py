@@ -15,7 +15,27 @@ from turnlog.events import ModelFailed
 MAX_LINE_BYTES = 32 * 2**20
 
 _decode = msgspec.json.Decoder(Chunk).decode
-_UNREADABLE = (ValueError, msgspec.DecodeError, RecursionError)
+UNREADABLE = (ValueError, msgspec.DecodeError, RecursionError)
+
+
+class Lines:
+    """Splits bytes into whole lines, in linear time however long one is."""
+
+    def __init__(self, host: str) -> None:
+        self._host = host
+        self._unfinished = bytearray()
+
+    def feed(self, data: bytes) -> list[bytes]:
+        lines = data.split(b"\n")
+        rest = lines.pop()
+        if lines and self._unfinished:
+            lines[0] = bytes(self._unfinished) + lines[0]
+            self._unfinished.clear()
+        self._unfinished += rest
+        if len(self._unfinished) > MAX_LINE_BYTES:
+            message = f"{self._host} sent a line of more than {MAX_LINE_BYTES >> 20} MiB"
+            raise CallFailedError(ModelFailed("limit", message, permanent=True))
+        return lines
 
 
 class ChatStream:
@@ -25,23 +45,14 @@ class ChatStream:
         self.done = False
         self._assembler = assembler
         self._host = host
-        self._unfinished = bytearray()
+        self._lines = Lines(host)
         self._stray = bytearray()  # lines that no event stream has
         self._is_stream = False
 
     def feed(self, data: bytes) -> None:
-        lines = data.split(b"\n")
-        rest = lines.pop()
-        if lines and self._unfinished:
-            lines[0] = bytes(self._unfinished) + lines[0]
-            self._unfinished.clear()
-        for line in lines:
+        for line in self._lines.feed(data):
             if line and not self.done:
                 self._read_line(line)
-        self._unfinished += rest
-        if len(self._unfinished) > MAX_LINE_BYTES:
-            message = f"{self._host} sent a line of more than {MAX_LINE_BYTES >> 20} MiB"
-            raise CallFailedError(ModelFailed("limit", message, permanent=True))
 
     def close(self) -> None:
         self.feed(b"\n")
@@ -56,12 +67,12 @@ class ChatStream:
         data = line[5:]
         try:
             chunk = _decode(data)
-        except _UNREADABLE:
+        except UNREADABLE:
             if data.strip() in (b"[DONE]", b""):
                 self.done = bool(data.strip())
                 return
             chunk = self._decode_leniently(data.decode(errors="replace"))
-        if chunk.error or (chunk.choices is None and b'"error"' in data and b'"message"' in data):
+        if chunk.error or chunk.object == "error":
             raise CallFailedError(classify(None, data[:MAX_ERROR_BYTES].decode(errors="replace")))
         self._assembler.add(chunk)
 
@@ -69,7 +80,7 @@ class ChatStream:
         """msgspec refuses half an emoji, which the standard library lets through."""
         try:
             return msgspec.convert(json.loads(data), Chunk, strict=False)
-        except _UNREADABLE:
+        except UNREADABLE:
             raise CallFailedError(failures.malformed(self._host, data)) from None
 
     def _read_other_line(self, line: bytes) -> None:

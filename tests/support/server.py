@@ -100,7 +100,7 @@ class ScriptedServer:
 
     async def _start(self):
         app = web.Application(client_max_size=2**30)
-        app.router.add_post("/{path:.*/(chat/completions|messages)}", self._handle)
+        app.router.add_post("/{path:.*}", self._handle)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.05)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=2048).start()
@@ -141,12 +141,14 @@ class ScriptedServer:
         return response
 
     async def _choose(self, request, body, anthropic):
-        turns = list((strict.anthropic_turns if anthropic else strict.openai_turns)(body))
+        is_known = anthropic or request.path.endswith("/chat/completions")  # others need Raw
+        read = strict.anthropic_turns if anthropic else strict.openai_turns
+        turns = list(read(body)) if is_known else []
         tokens = strict.count_tokens(body, turns)
         headers = {name.lower(): value for name, value in request.headers.items()}
         port = request.protocol.peername[1]
         self.requests.append(Received(request.path, body, headers, tokens, port))
-        if self.strict and (problem := next(strict.problems(body, turns), None)):
+        if self.strict and is_known and (problem := next(strict.problems(body, turns), None)):
             self.refused.append(problem)
             return invalid_request(problem), tokens
         reserved = body.get("max_tokens") or body.get("max_completion_tokens") or 0

@@ -1,0 +1,165 @@
+"""One request in litellm's terms, and litellm's chunks and errors in turnlog's."""
+
+from functools import lru_cache
+from typing import Any
+
+import httpx
+import litellm
+import msgspec
+import openai
+from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler, get_ssl_configuration
+from litellm.llms.openai_like.json_loader import JSONProviderRegistry
+
+from turnlog.core.models import failures
+from turnlog.core.models.catalog import describe, openai_base
+from turnlog.core.models.chunks import CallFragment, Choice, Chunk, Delta, ThinkingFragment
+from turnlog.core.models.classify import classify
+from turnlog.core.models.failures import CallFailedError
+from turnlog.core.models.litellm_tap import NO_KEY, Tap
+from turnlog.core.models.seam import Endpoint
+from turnlog.events import ModelFailed
+from turnlog.projections.request import Request
+
+_NO_DEADLINE = 7 * 24 * 3600.0  # the runner keeps the deadlines, and None means litellm's own
+
+
+def open_network() -> httpx.AsyncBaseTransport:
+    """A pool of our own, with litellm's TLS and proxy settings."""
+    tls = get_ssl_configuration()
+    if isinstance(tls, bool | str):
+        return AsyncHTTPHandler.create_aiohttp_transport(ssl_verify=bool(tls))
+    return AsyncHTTPHandler.create_aiohttp_transport(ssl_context=tls)
+
+
+async def start(request: Request, endpoint: Endpoint, tap: Tap) -> Any:
+    info = describe(request.model)
+    if not info.provider:
+        message = f"unknown model {request.model!r}; name its provider, as in openai/NAME"
+        raise CallFailedError(ModelFailed("model_not_found", message))
+    _register(request.model)
+    messages = [msgspec.json.decode(message) for message in request.messages]
+    if info.marks_cache and not any(name.startswith("cache_control") for name in request.params):
+        _mark_for_caching(messages)
+    key = endpoint.key or (NO_KEY if endpoint.api_base and info.key_variables else None)
+    api_base = endpoint.api_base
+    if api_base and info.provider == "anthropic":  # litellm adds /v1/messages
+        api_base = api_base.rstrip("/").removesuffix("/v1")
+    arguments = {
+        "stream_options": {"include_usage": True},
+        **request.params,
+        "model": request.model,
+        "messages": messages,
+        "tools": msgspec.json.decode(request.tools) if request.tools is not None else None,
+        "api_base": api_base,
+        "api_key": key,
+        "stream": True,
+        "max_retries": 0,
+        "num_retries": 0,
+        "timeout": _NO_DEADLINE,
+    }
+    if endpoint.headers:
+        arguments["extra_headers"] = dict(endpoint.headers)
+    return await litellm.acompletion(**arguments, client=_client(arguments, tap))
+
+
+def chunk_of(chunk: Any) -> Chunk:
+    """All but the finish reason, which litellm may have made up."""
+    choices = []
+    for choice in chunk.choices:
+        # A missing attribute is slow to ask pydantic for.
+        fields = vars(choice.delta) | (choice.delta.model_extra or {})
+        delta = Delta(fields.get("content"), fields.get("refusal"), fields.get("reasoning_content"))
+        if calls := fields.get("tool_calls"):
+            delta.tool_calls = [_fragment(call) for call in calls]
+        if blocks := fields.get("thinking_blocks"):
+            delta.thinking_blocks = msgspec.convert(blocks, list[ThinkingFragment])
+        choices.append(Choice(choice.index, delta))
+    usage = (chunk.model_extra or {}).get("usage") or vars(chunk).get("usage")
+    raw_usage = usage.model_dump(mode="json", exclude_none=True, warnings=False) if usage else None
+    if raw_usage and not raw_usage.get("prompt_tokens"):  # zeros stand for no report
+        raw_usage = None
+    return Chunk(id=chunk.id, model=chunk.model, choices=choices, usage=raw_usage)
+
+
+def failure_of(error: Exception) -> ModelFailed:
+    """For a fault that the tap did not see: litellm's own refusal, or a route that skips it."""
+    if isinstance(error, CallFailedError):
+        return error.failure
+    error = getattr(error, "original_exception", None) or error
+    text = str(error).partition("Traceback (most recent call last)")[0]
+    message = failures.excerpt(text, 500)
+    if isinstance(error, litellm.exceptions.UnsupportedParamsError):
+        thinking = "reasoning_effort" in text or "'thinking'" in text
+        return ModelFailed("thinking_unsupported" if thinking else "bad_request", message)
+    if "LLM Provider NOT provided" in text:
+        return ModelFailed("model_not_found", message)
+    cause: BaseException | None = error
+    while cause is not None:
+        if isinstance(cause, httpx.HTTPStatusError | openai.APIStatusError):
+            response = cause.response
+            if response.is_stream_consumed and response.content:
+                return classify(response.status_code, response.text, response.headers)
+        if isinstance(cause, httpx.TransportError):
+            return failures.unreachable("the provider", cause)
+        cause = cause.__cause__ or cause.__context__
+    if "reasoning_effort" in text or "reasoning effort" in text.lower():
+        return ModelFailed("thinking_unsupported", message)
+    status = getattr(error, "status_code", None)
+    return classify(None if status == 500 else status, message)  # litellm's 500 means anything
+
+
+def _fragment(call: Any) -> CallFragment:
+    fragment = msgspec.convert(call, CallFragment, from_attributes=True)
+    if fragment.id:  # litellm hides a copy of Gemini's signature in the id
+        fragment.id = fragment.id.partition("__thought__")[0]
+    return fragment
+
+
+def _mark_for_caching(messages: list[dict[str, Any]]) -> None:
+    """Marks the system prompt, the last request's end (to read) and this one's (to write)."""
+    replies = [at for at, message in enumerate(messages) if message["role"] == "assistant"]
+    marked = [*messages[-1:], *(messages[at - 1] for at in replies[-1:])]
+    marked += [message for message in messages[:1] if message["role"] == "system"]
+    for message in marked:
+        content = message.get("content")
+        in_parts = content and isinstance(content, list) and message["role"] != "tool"
+        (message["content"][-1] if in_parts else message)["cache_control"] = {"type": "ephemeral"}
+
+
+@lru_cache(maxsize=256)
+def _register(model: str) -> None:
+    """litellm searches its table in vain many times a call for a name that it does not know."""
+    provider, _, name = model.partition("/")
+    if provider in ("openai", "hosted_vllm") and not {model, name} & litellm.model_cost.keys():
+        litellm.register_model({model: {"litellm_provider": provider, "mode": "chat"}})
+
+
+def _client(arguments: dict[str, Any], tap: Tap) -> object:
+    """Routes differ in the kind of client that they take."""
+    api_base, key = arguments["api_base"], arguments["api_key"]
+    name, provider, found_key, base = litellm.get_llm_provider(
+        arguments["model"], api_base=api_base, api_key=key
+    )
+    if provider in ("azure", "azure_text", "text-completion-openai"):
+        return None  # litellm builds these from its own credential chain
+    http = httpx.AsyncClient(transport=tap, timeout=None, trust_env=False)
+    compatible = provider in ("openai", "custom_openai", *litellm.openai_compatible_providers)
+    has_own_route = provider != "custom_openai" and hasattr(litellm.main, f"_complete_{provider}")
+    if provider == "openai":
+        route, _ = litellm.main.responses_api_bridge_check(
+            name,
+            provider,
+            tools=arguments["tools"],
+            reasoning_effort=arguments.get("reasoning_effort"),
+            api_base=api_base,
+        )
+        has_own_route = route.get("mode") == "responses"
+    if has_own_route or not (compatible or JSONProviderRegistry.exists(provider)):
+        return AsyncHTTPHandler(client=http, follow_redirects=False)
+    base = base or api_base
+    if provider == "openai":
+        base = base or openai_base()
+    elif not base:  # the SDK would default to OpenAI, and send it this provider's key
+        return None
+    key = found_key or key or NO_KEY
+    return openai.AsyncOpenAI(api_key=key, base_url=base, http_client=http, max_retries=0)
