@@ -7,6 +7,7 @@ import httpx
 import litellm
 import msgspec
 import openai
+from litellm.constants import openai_compatible_providers
 from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler, get_ssl_configuration
 from litellm.llms.openai_like.json_loader import JSONProviderRegistry
 
@@ -142,8 +143,8 @@ def _client(arguments: dict[str, Any], tap: Tap) -> object:
     )
     if provider in ("azure", "azure_text", "text-completion-openai"):
         return None  # litellm builds these from its own credential chain
-    http = httpx.AsyncClient(transport=tap, timeout=None, trust_env=False)
-    compatible = provider in ("openai", "custom_openai", *litellm.openai_compatible_providers)
+    http: Any = httpx.AsyncClient(transport=tap, timeout=None, trust_env=False)
+    compatible = provider in ("openai", "custom_openai", *openai_compatible_providers)
     has_own_route = provider != "custom_openai" and hasattr(litellm.main, f"_complete_{provider}")
     if provider == "openai":
         route, _ = litellm.main.responses_api_bridge_check(

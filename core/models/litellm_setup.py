@@ -39,7 +39,8 @@ def _start() -> Future[None]:
 
     def work() -> None:
         try:
-            loading.set_result(_import())
+            _import()
+            loading.set_result(None)
         except BaseException as error:
             loading.set_exception(error)
 
@@ -64,7 +65,7 @@ def _import() -> None:
             gc.enable()
     litellm.suppress_debug_info = True
     litellm.disable_token_counter = True  # else a guess stands in for missing usage
-    litellm.REPEATED_STREAMING_CHUNK_LIMIT = sys.maxsize  # type: ignore[misc]
+    litellm.REPEATED_STREAMING_CHUNK_LIMIT = sys.maxsize  # type: ignore[attr-defined]
     if "LITELLM_LOG" not in os.environ:  # its warnings quote prompts and tool arguments
         logger = logging.getLogger("LiteLLM")
         logger.handlers, logger.propagate = [logging.NullHandler()], False

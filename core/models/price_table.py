@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 Entry = dict[str, Any]
+LARGEST_ENTRY = 128 * 1024  # bytes
 
 
 def table_path() -> Path:
@@ -18,8 +19,8 @@ def table_path() -> Path:
 
 @lru_cache(maxsize=256)
 def lookup(name: str) -> Entry:
-    """Empty if not listed. Indentation marks the entries; a test holds litellm to that."""
-    opening = f"\n    {json.dumps(name)}: {{".encode()
+    """Empty if not listed. A test holds litellm's file to the layout that this expects."""
+    opening = f"{json.dumps(name)}: {{".encode()
     with (
         table_path().open("rb") as file,
         mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as table,
@@ -27,8 +28,8 @@ def lookup(name: str) -> Entry:
         start = table.find(opening)
         if start < 0:
             return {}
-        text = table[start + len(opening) - 1 : table.find(b"\n    }", start) + 6]
-    entry: Entry = json.JSONDecoder().raw_decode(text.decode())[0]
+        text = table[start + len(opening) - 1 : start + LARGEST_ENTRY]
+    entry: Entry = json.JSONDecoder().raw_decode(text.decode(errors="replace"))[0]
     if "alias_of" in entry:
         return lookup(entry["alias_of"])
     return entry if name != "sample_spec" and "litellm_provider" in entry else {}

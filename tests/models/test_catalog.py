@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -20,9 +21,14 @@ def table():
 
 
 def test_every_entry_is_laid_out_as_the_lookup_expects(table):
-    lines = price_table.table_path().read_text().splitlines()
-    openings = [line for line in lines if line.startswith('    "')]
-    assert openings == [f"    {json.dumps(name)}: {{" for name in table]
+    text = price_table.table_path().read_text()
+    starts = {}
+    for match in re.finditer(r'"([^"\n]+)": \{', text):
+        starts.setdefault(match[1], match.end() - 1)
+    for name, entry in table.items():
+        found, end = json.JSONDecoder().raw_decode(text, starts[name])
+        assert found == entry
+        assert end - starts[name] < price_table.LARGEST_ENTRY / 2
 
 
 def test_a_lookup_equals_a_full_parse(table):

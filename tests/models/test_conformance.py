@@ -164,9 +164,9 @@ async def test_an_error_inside_the_stream_is_classified(route):
 
 
 async def test_the_servers_window_gives_an_overflow(route):
-    route.server.window = 50
-    _, ending = await route.ask("unused", [{"role": "user", "content": "x" * 400}], max_tokens=5)
-    assert (ending.cause, ending.window) == ("overflow", 50)
+    route.server.window = 2000
+    _, ending = await route.ask("unused", [{"role": "user", "content": "x" * 9000}], max_tokens=5)
+    assert (ending.cause, ending.window) == ("overflow", 2000)
 
 
 @pytest.mark.parametrize(

@@ -108,8 +108,24 @@ async def test_an_unknown_provider_is_named(ask, model):
 
 @pytest.mark.parametrize(
     "provider",
-    "azure cerebras deepinfra deepseek fireworks_ai groq litellm_proxy lm_studio mistral moonshot "
-    "nvidia_nim openrouter sambanova together_ai xai zai".split(),
+    [
+        "azure",
+        "cerebras",
+        "deepinfra",
+        "deepseek",
+        "fireworks_ai",
+        "groq",
+        "litellm_proxy",
+        "lm_studio",
+        "mistral",
+        "moonshot",
+        "nvidia_nim",
+        "openrouter",
+        "sambanova",
+        "together_ai",
+        "xai",
+        "zai",
+    ],
 )
 async def test_each_route_takes_the_client_that_it_is_given(ask, server, provider):
     answer = await ask(Reply("a", usage=Usage(5, 1)), f"{provider}/x")
