@@ -138,7 +138,7 @@ def _register(model: str) -> None:
 def _client(arguments: dict[str, Any], tap: Tap) -> object:
     """Routes differ in the kind of client that they take."""
     api_base, key = arguments["api_base"], arguments["api_key"]
-    name, provider, found_key, base = litellm.get_llm_provider(
+    _, provider, found_key, base = litellm.get_llm_provider(
         arguments["model"], api_base=api_base, api_key=key
     )
     if provider in ("azure", "azure_text", "text-completion-openai"):
@@ -146,15 +146,6 @@ def _client(arguments: dict[str, Any], tap: Tap) -> object:
     http: Any = httpx.AsyncClient(transport=tap, timeout=None, trust_env=False)
     compatible = provider in ("openai", "custom_openai", *openai_compatible_providers)
     has_own_route = provider != "custom_openai" and hasattr(litellm.main, f"_complete_{provider}")
-    if provider == "openai":
-        route, _ = litellm.main.responses_api_bridge_check(
-            name,
-            provider,
-            tools=arguments["tools"],
-            reasoning_effort=arguments.get("reasoning_effort"),
-            api_base=api_base,
-        )
-        has_own_route = route.get("mode") == "responses"
     if has_own_route or not (compatible or JSONProviderRegistry.exists(provider)):
         return AsyncHTTPHandler(client=http, follow_redirects=False)
     base = base or api_base

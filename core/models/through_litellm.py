@@ -52,6 +52,8 @@ class LitellmTransport:
             is_cut = finish in GAVE_UP or (tap.ended and not finish)
             if isinstance(error, CallFailedError) or not is_cut:
                 failure = litellm_call.failure_of(error)
+                if stream is not None and failure.cause in ("unknown", "network"):
+                    failure = ModelFailed("stream_cut", failure.message)
         finally:
             await tap.release()
             if stream is not None:

@@ -194,7 +194,7 @@ sys.addaudithook(lambda event, args: event == "socket.connect" and ports.add(arg
 async def main():
     transport = make_transport("litellm")
     assert "litellm" not in sys.modules
-    for model in ("openai/llama-3", "anthropic/x", "openai/x", "anthropic/x"):
+    for model in ("openai/llama-3", "anthropic/x", "openai/x", "anthropic/x", "gpt-5-codex"):
         await call(transport, request_of(model), sys.argv[1])
     await transport.close()
 
@@ -206,10 +206,10 @@ assert "FROM_DOTENV" not in os.environ
 
 def test_litellm_stays_offline_and_silent_and_reads_no_dotenv(server, tmp_path):
     (tmp_path / ".env").write_text("FROM_DOTENV=1\n")
-    server.script += [Error(500, "no"), Reply("a", cut=True), "a", "b"]
+    server.script += [Error(500, "no"), Reply("a", cut=True), "a", "b", Error(500)]
     environment = {k: v for k, v in os.environ.items() if not k.startswith("LITELLM_")}
     environment["PYTHONPATH"] = os.path.dirname(os.path.dirname(__file__))
     command = [sys.executable, "-c", PROGRAM, server.url, str(server.port)]
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
-    assert len(server.requests) == 4
+    assert len(server.requests) == 5
