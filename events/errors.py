@@ -25,3 +25,11 @@ class DamagedLogError(StoreError):
 
 class IllegalEventError(TurnlogError):
     """The machine allows no such event in its current state."""
+
+
+class QueueFullError(TurnlogError):
+    """The session already has as many unanswered messages as it may hold."""
+
+
+class RunError(TurnlogError):
+    """A run did not complete. Raised only on request, by `raise_for_status`."""

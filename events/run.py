@@ -82,7 +82,14 @@ class AttemptStarted(Event, frozen=True):
     type = "attempt.started"
 
     action: Literal[
-        "retry", "rotate_key", "lower_thinking", "fallback", "repair", "truncate", "continue"
+        "retry",
+        "rotate_key",
+        "lower_thinking",
+        "fallback",
+        "repair",
+        "compact",
+        "truncate",
+        "continue",
     ]
     cause: Cause
     model: str

@@ -1,0 +1,176 @@
+"""What the model would see next: the system prompt, the tools and the messages."""
+
+from bisect import bisect_left
+from operator import attrgetter
+
+import msgspec
+from msgspec.structs import asdict, replace
+
+from turnlog.events import (
+    Cut,
+    Drop,
+    Edit,
+    Insert,
+    Merge,
+    Message,
+    Move,
+    Patch,
+    PromptBuilt,
+    Section,
+    ToolSpec,
+)
+from turnlog.events.errors import IllegalEventError
+from turnlog.projections.size import Measurement, message_tokens, text_tokens
+from turnlog.projections.wording import SUMMARY_HEADING, cut_text
+
+
+class Entry(msgspec.Struct, frozen=True, gc=False):
+    id: int  # the seq of the event that brought the message
+    message: Message
+    tokens: int  # estimated
+
+
+class Context:
+    def __init__(self) -> None:
+        self.sections: tuple[Section, ...] = ()
+        self.tools: dict[str, ToolSpec] = {}
+        self.entries: list[Entry] = []
+        self.system_tokens = 0
+        self.tool_tokens = 0
+        self.message_tokens = 0
+        self.images = 0
+        self.measurement = Measurement()
+        self.grew_since_summary = False
+        # A failed call that left pieces of a tool call, until a repair records their omission.
+        self.unfinished: int | None = None
+        # The entries that a request already carried. Repairs need not look at them again, until
+        # the model or its window changes.
+        self.sent = 0
+        self.sent_to: tuple[str, int] | None = None
+        self.sent_call_ids: set[str] = set()
+        # The renderer's work so far. An edit discards it from the edited message on.
+        self.encoded: list[msgspec.Raw] = []
+        self.digests: list[bytes] = []
+        self.encoded_prompt: tuple[list[msgspec.Raw], msgspec.Raw | None, bytes] | None = None
+
+    @property
+    def system(self) -> str:
+        return "\n\n".join(section.text for section in self.sections)
+
+    @property
+    def estimate(self) -> int:
+        return self.system_tokens + self.tool_tokens + self.message_tokens
+
+    @property
+    def tokens(self) -> int:
+        return self.measurement.correct(self.estimate)
+
+    def set_prompt(self, event: PromptBuilt) -> None:
+        if event.sections is not None:
+            self.sections = event.sections
+            self.system_tokens = text_tokens(self.system)
+        if event.tools is not None:
+            self.tools = {spec.name: spec for spec in event.tools}
+            self.tool_tokens = sum(
+                text_tokens(msgspec.json.encode(spec).decode()) for spec in event.tools
+            )
+        self.encoded_prompt = None
+
+    def add(self, seq: int, message: Message) -> None:
+        self._insert(len(self.entries), seq, message)
+        self.grew_since_summary = True
+
+    def summarise(self, seq: int, count: int, summary: str) -> None:
+        """Replaces the `count` oldest messages."""
+        for entry in self.entries[:count]:
+            self._count(entry, -1)
+        del self.entries[:count]
+        self._insert(0, seq, Message("user", SUMMARY_HEADING + summary))
+        self.measurement = Measurement()
+        self.grew_since_summary = False
+
+    def mark_sent(self, target: tuple[str, int]) -> None:
+        if target != self.sent_to:
+            self._forget_sent()
+        for entry in self.entries[self.sent :]:
+            for call in entry.message.calls:
+                self.sent_call_ids.add(call.id)
+        self.sent, self.sent_to = len(self.entries), target
+
+    def edit(self, seq: int, edit: Edit) -> None:
+        match edit:
+            case Drop(target) if target == self.unfinished:
+                self.unfinished = None
+            case Drop(target):
+                self._remove(self.position(target))
+            case Insert(after, message):
+                self._insert(self.position(after) + 1 if after else 0, seq, message)
+            case Move(target, after):
+                moved = self._remove(self.position(target))
+                self._insert(self.position(after) + 1, target, moved)
+            case Merge(target, into):
+                later = self._remove(self.position(target))
+                at = self.position(into)
+                self._replace(at, _merged(self.entries[at].message, later))
+            case Cut(target, head, tail):
+                at = self.position(target)
+                message = self.entries[at].message
+                self._replace(at, replace(message, text=cut_text(message.text, head, tail)))
+            case Patch(target):
+                at = self.position(target)
+                fields = {k: v for k, v in asdict(edit).items() if v is not None and k != "target"}
+                self._replace(at, replace(self.entries[at].message, **fields))
+
+    def position(self, entry_id: int) -> int:
+        # Ids are in order but for the few that repairs moved, so the guess is nearly always right.
+        guess = bisect_left(self.entries, entry_id, key=attrgetter("id"))
+        if guess < len(self.entries) and self.entries[guess].id == entry_id:
+            return guess
+        for at in reversed(range(len(self.entries))):
+            if self.entries[at].id == entry_id:
+                return at
+        raise IllegalEventError(f"the context has no message from event {entry_id}")
+
+    def _insert(self, at: int, entry_id: int, message: Message) -> None:
+        entry = Entry(entry_id, message, message_tokens(message))
+        self.entries.insert(at, entry)
+        self._count(entry, 1)
+        self._shifted(at)
+
+    def _remove(self, at: int) -> Message:
+        entry = self.entries.pop(at)
+        self._count(entry, -1)
+        self._shifted(at)
+        return entry.message
+
+    def _replace(self, at: int, message: Message) -> None:
+        old = self.entries[at]
+        self.entries[at] = Entry(old.id, message, message_tokens(message))
+        self._count(old, -1)
+        self._count(self.entries[at], 1)
+        del self.encoded[at:], self.digests[at:]
+
+    def _count(self, entry: Entry, sign: int) -> None:
+        self.message_tokens += sign * entry.tokens
+        self.images += sign * len(entry.message.images)
+
+    def _shifted(self, at: int) -> None:
+        del self.encoded[at:], self.digests[at:]
+        if at < self.sent:
+            self._forget_sent()
+
+    def _forget_sent(self) -> None:
+        self.sent = 0
+        self.sent_call_ids.clear()
+
+
+def _merged(first: Message, second: Message) -> Message:
+    return replace(
+        first,
+        text="\n\n".join(filter(None, (first.text, second.text))),
+        reasoning="\n\n".join(filter(None, (first.reasoning, second.reasoning))),
+        images=first.images + second.images,
+        calls=first.calls + second.calls,
+        thinking=first.thinking + second.thinking,
+        model=second.model,
+    )

@@ -1,0 +1,275 @@
+"""What each event does to a session's state. An event that is not listed changes nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from hashlib import sha256
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from turnlog import events as ev
+from turnlog.projections import wording
+from turnlog.projections.machine import require
+from turnlog.projections.run import Ending, Run, Tried
+from turnlog.projections.size import Measurement
+from turnlog.projections.usage import Usage, count_call, count_tokens
+from turnlog.projections.work import Batch, Compaction, ModelCall, Queued
+
+if TYPE_CHECKING:
+    from turnlog.projections.state import SessionState as State
+
+
+def run_started(state: State, event: ev.RunStarted, seq: int, time: int) -> None:
+    options = event.options
+    require(options.models, "a run needs a model")
+    model, thinking = options.models[0], options.thinking
+    state.last_run = Run(event, seq, time, options, event.policy, model, thinking)
+
+
+def run_resumed(state: State, event: ev.RunResumed, seq: int, time: int) -> None:
+    require(state.phase != "idle" and event.options.models, "there is no run to resume")
+    state.run.reconfigure(event.options)
+    state.run.policy, state.run.inherited = event.policy, False
+    if state.last_call:
+        state.last_call.lost = True
+    if batch := state.last_batch:
+        batch.lost = set(batch.started)
+
+
+def run_stopping(state: State, event: ev.RunStopping, seq: int, time: int) -> None:
+    state.run.stop = state.run.stop or event
+
+
+def run_ended(state: State, event: Ending, seq: int, time: int) -> None:
+    state.run.ending = event
+
+
+def keys_cooling(state: State, event: ev.KeysCooling, seq: int, time: int) -> None:
+    state.run.cooling = event.keys
+
+
+def attempt_started(state: State, event: ev.AttemptStarted, seq: int, time: int) -> None:
+    known = any(model.name == event.model for model in state.run.options.models)
+    require(known and not state.streaming, f"no attempt with {event.model} can start here")
+    if event.model != state.run.model.name:
+        state.context.measurement = Measurement()
+    state.run.attempt(event, time)
+
+
+def output_checked(state: State, event: ev.OutputChecked, seq: int, time: int) -> None:
+    state.run.output_check = event
+
+
+def input_queued(state: State, event: ev.InputQueued, seq: int, time: int) -> None:
+    busy = state.phase != "idle"
+    state.queue[seq] = Queued(seq, time, event, busy)
+    if busy and event.mode == "interrupt":
+        run_stopping(state, ev.RunStopping("aborted", "a new message interrupted it"), seq, time)
+
+
+def input_added(state: State, event: ev.InputAdded, seq: int, time: int) -> None:
+    require(all(queued in state.queue for queued in event.queued), "no such message is queued")
+    state.delivered = [state.queue.pop(queued) for queued in event.queued]
+    state.context.add(seq, ev.Message("user", event.text, event.images))
+    run = state.run
+    run.has_input, run.answered, run.output_check = True, False, None
+    run.output_retries += event.source == "output_check"
+
+
+def prompt_built(state: State, event: ev.PromptBuilt, seq: int, time: int) -> None:
+    state.context.set_prompt(event)
+
+
+def repair_applied(state: State, event: ev.RepairApplied, seq: int, time: int) -> None:
+    for edit in event.edits:
+        state.context.edit(seq, edit)
+
+
+def model_requested(state: State, event: ev.ModelRequested, seq: int, time: int) -> None:
+    require(not state.streaming, "another call is still open")
+    require((event.span is not None) == (state.phase == "compacting"), "only a summary has a span")
+    state.calls += 1
+    state.last_call = ModelCall(seq, time, state.calls, event)
+    state.run.key, state.run.not_before = event.key, 0
+    count_call(state.usage)
+    count_call(state.run.usage)
+    if event.span is None:
+        state.context.mark_sent((event.model, state.window))
+
+
+def _end_call(state: State, event: ev.CallEnded) -> ModelCall:
+    require(state.streaming, "no call is open")
+    call = state.call
+    call.ended, call.deltas = event, []
+    if not call.inherited:
+        count_tokens(state.usage, event.usage, event.cost)
+        count_tokens(state.run.usage, event.usage, event.cost)
+    return call
+
+
+def model_responded(state: State, event: ev.ModelResponded, seq: int, time: int) -> None:
+    requested = _end_call(state, event).requested
+    run, context = state.run, state.context
+    run.cost_unknown |= event.cost is None
+    if requested.span is not None:
+        run.tried.retries = 0
+        if summary := wording.summary_of(event.text):
+            state.compaction.summary, state.compaction.done = summary, requested.span[1]
+        else:
+            state.compaction.blank_replies += 1
+        return
+    if event.usage:
+        context.measurement = Measurement(event.usage.prompt, context.estimate)
+    reply = ev.Message(
+        "assistant", event.text, (), event.calls, event.reasoning, event.thinking, requested.model
+    )
+    context.add(seq, reply)
+    run.turns += 1
+    run.text, run.answered = event.text, not event.calls
+    run.tried, run.overflow, run.compacted = Tried(), None, False
+    if event.calls:
+        state.last_batch = Batch(seq, event.calls, cut_off=event.finish == "length")
+
+
+def model_failed(state: State, event: ev.ModelFailed, seq: int, time: int) -> None:
+    requested = _end_call(state, event).requested
+    run = state.run
+    run.failure = event
+    run.tried.keys.add(requested.key)
+    run.tried.thinking.add(run.thinking)
+    if event.calls:
+        state.context.unfinished = seq
+    if event.cause != "overflow":
+        return
+    if event.window and (state.known_window is None or event.window < state.known_window):
+        state.learnt_windows[run.model] = event.window
+    if requested.span is not None:
+        state.compaction.refused_pieces += 1
+        state.compaction.longest_piece = (requested.span[1] - requested.span[0]) // 2
+    else:
+        run.overflow = event
+        if event.prompt_tokens:
+            state.context.measurement = Measurement(event.prompt_tokens, state.context.estimate)
+
+
+def approval_requested(state: State, event: ev.ApprovalRequested, seq: int, time: int) -> None:
+    batch = state.batch
+    require(all(0 <= index < len(batch.calls) for index in event.calls), "there is no such call")
+    batch.asked, batch.asked_at = event.calls, seq
+
+
+def approval_decided(state: State, event: ev.ApprovalDecided, seq: int, time: int) -> None:
+    state.batch.decision = event
+
+
+def _require_open(batch: Batch, index: int) -> None:
+    require(0 <= index < len(batch.calls) and index not in batch.results, "that call is not open")
+
+
+def tool_started(state: State, event: ev.ToolStarted, seq: int, time: int) -> None:
+    batch = state.batch
+    _require_open(batch, event.index)
+    require(not batch.inherited and not batch.is_running(event.index), "that call cannot start")
+    approved = batch.decision.approved if batch.decision else ()
+    require(event.index not in batch.asked or event.index in approved, "that call is not approved")
+    batch.started[event.index] = time
+    batch.lost.discard(event.index)
+
+
+def tool_progressed(state: State, event: ev.ToolProgressed, seq: int, time: int) -> None:
+    require(state.batch.is_running(event.index), "that call is not running")
+
+
+def tool_finished(state: State, event: ev.ToolFinished, seq: int, time: int) -> None:
+    batch = state.batch
+    _require_open(batch, event.index)
+    batch.results[event.index] = seq, event
+    if batch.open:
+        return
+    exchange = []
+    for call, (result_seq, result) in zip(batch.calls, batch.messages(), strict=True):
+        state.context.add(result_seq, result)
+        exchange.append((call.name, call.arguments, result.text, result.images))
+    recent = state.run.recent_batches
+    recent.append(sha256(msgspec.msgpack.encode(exchange)).digest())
+    # Twice the limit, so that two calls in alternation count as a loop too.
+    while len(recent) > 2 * state.run.options.max_repeats:
+        recent.popleft()
+
+
+def compaction_started(state: State, event: ev.CompactionStarted, seq: int, time: int) -> None:
+    entries = state.context.entries
+    require(0 < event.messages <= len(entries), "the context has no such messages")
+    state.last_compaction = Compaction(event, [e.message for e in entries[: event.messages]])
+    state.run.compacted = True
+
+
+def compaction_finished(state: State, event: ev.CompactionFinished, seq: int, time: int) -> None:
+    require(not state.streaming, "the summary's call is still open")
+    state.context.summarise(seq, state.compaction.started.messages, event.summary)
+    state.last_compaction = None
+
+
+def compaction_failed(state: State, event: ev.CompactionFailed, seq: int, time: int) -> None:
+    require(not state.streaming, "the summary's call is still open")
+    state.compaction.failed = event
+    state.run.failure, state.run.compaction_failed = None, True
+    state.run.tried.retries = 0
+
+
+def compaction_skipped(state: State, event: ev.CompactionSkipped, seq: int, time: int) -> None:
+    state.run.compacted = True
+
+
+def message_imported(state: State, event: ev.MessageImported, seq: int, time: int) -> None:
+    state.context.add(seq, event.message)
+
+
+def compaction_imported(state: State, event: ev.CompactionImported, seq: int, time: int) -> None:
+    context = state.context
+    count = len(context.entries) if event.keep_from is None else context.position(event.keep_from)
+    context.summarise(seq, count, event.summary)
+
+
+def session_forked(state: State, event: ev.SessionForked, seq: int, time: int) -> None:
+    """The fork takes the history, and none of the parent's spend, queue or work in flight."""
+    state.usage, state.queue = Usage(), {}
+    if run := state.last_run:
+        run.usage, run.inherited = Usage(), True
+    if call := state.last_call:
+        call.deltas, call.first_token_ms, call.lost, call.inherited = [], None, True, True
+    if batch := state.last_batch:
+        batch.lost, batch.inherited = set(batch.started), True
+
+
+FOLDS: dict[type[ev.Event], Callable[[State, Any, int, int], None]] = {
+    ev.RunStarted: run_started,
+    ev.RunResumed: run_resumed,
+    ev.RunStopping: run_stopping,
+    ev.RunCompleted: run_ended,
+    ev.RunFailed: run_ended,
+    ev.RunAborted: run_ended,
+    ev.KeysCooling: keys_cooling,
+    ev.AttemptStarted: attempt_started,
+    ev.OutputChecked: output_checked,
+    ev.InputQueued: input_queued,
+    ev.InputAdded: input_added,
+    ev.PromptBuilt: prompt_built,
+    ev.RepairApplied: repair_applied,
+    ev.ModelRequested: model_requested,
+    ev.ModelResponded: model_responded,
+    ev.ModelFailed: model_failed,
+    ev.ApprovalRequested: approval_requested,
+    ev.ApprovalDecided: approval_decided,
+    ev.ToolStarted: tool_started,
+    ev.ToolProgressed: tool_progressed,
+    ev.ToolFinished: tool_finished,
+    ev.CompactionStarted: compaction_started,
+    ev.CompactionFinished: compaction_finished,
+    ev.CompactionFailed: compaction_failed,
+    ev.CompactionSkipped: compaction_skipped,
+    ev.MessageImported: message_imported,
+    ev.CompactionImported: compaction_imported,
+    ev.SessionForked: session_forked,
+}

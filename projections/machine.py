@@ -1,0 +1,114 @@
+"""The machine that drives a run and judges a log.
+
+Event types are its triggers. An event that has no row for the current state is refused before it
+is appended, and marks a stored log as damaged. Releases only add rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import get_args
+
+from transitions import Machine, MachineError
+
+from turnlog.events import Event, ModelResponded, Phase
+from turnlog.events.errors import IllegalEventError
+
+Guard = Callable[[Event, int], bool]
+
+
+def with_tool_calls(event: Event, open_tools: int) -> bool:
+    return isinstance(event, ModelResponded) and bool(event.calls)
+
+
+def last_result(event: Event, open_tools: int) -> bool:
+    return open_tools == 1
+
+
+# From, event, to, guard. The first row that fits wins.
+TABLE: tuple[tuple[Phase, str, Phase, Guard | None], ...] = (
+    ("idle", "run.started", "preparing", None),
+    ("idle", "message.imported", "idle", None),
+    ("idle", "compaction.imported", "idle", None),
+    ("preparing", "input.added", "preparing", None),
+    ("preparing", "prompt.built", "preparing", None),
+    ("preparing", "repair.applied", "preparing", None),
+    ("preparing", "output.checked", "preparing", None),
+    ("preparing", "compaction.skipped", "preparing", None),
+    ("preparing", "compaction.started", "compacting", None),
+    ("preparing", "model.requested", "prompting", None),
+    ("preparing", "run.completed", "idle", None),
+    ("preparing", "run.failed", "idle", None),
+    ("preparing", "run.aborted", "idle", None),
+    ("prompting", "model.delta", "prompting", None),
+    ("prompting", "model.responded", "tooling", with_tool_calls),
+    ("prompting", "model.responded", "preparing", None),
+    ("prompting", "model.failed", "recovering", None),
+    ("tooling", "approval.requested", "waiting", None),
+    ("tooling", "tool.started", "tooling", None),
+    ("tooling", "tool.progressed", "tooling", None),
+    ("tooling", "tool.finished", "preparing", last_result),
+    ("tooling", "tool.finished", "tooling", None),
+    ("waiting", "approval.decided", "tooling", None),
+    ("compacting", "model.requested", "compacting", None),
+    ("compacting", "model.delta", "compacting", None),
+    ("compacting", "model.responded", "compacting", None),
+    ("compacting", "model.failed", "compacting", None),
+    ("compacting", "attempt.started", "compacting", None),
+    ("compacting", "compaction.finished", "preparing", None),
+    ("compacting", "compaction.failed", "recovering", None),
+    ("recovering", "attempt.started", "preparing", None),
+    ("recovering", "repair.applied", "recovering", None),
+    ("recovering", "run.failed", "idle", None),
+    ("recovering", "run.aborted", "idle", None),
+)
+
+# Legal in every state, which they leave unchanged.
+NOTES = (
+    "input.queued",
+    "keys.cooling",
+    "run.resumed",
+    "run.stopping",
+    "session.forked",
+    "log.redacted",
+    "log.pruned",
+)
+
+PHASES: tuple[Phase, ...] = get_args(Phase)
+
+# It holds no models, so every session and thread can share it.
+_MACHINE = Machine(model=None, states=list(PHASES), initial="idle", auto_transitions=False)
+for _source, _trigger, _target, _guard in TABLE:
+    _MACHINE.add_transition(_trigger, _source, _target, conditions=_guard)
+for _trigger in NOTES:
+    _MACHINE.add_transition(_trigger, "*", "=")
+
+
+@dataclass(slots=True)
+class _Position:
+    state: Phase
+
+
+def advance(phase: Phase, event: Event, open_tools: int = 0) -> Phase:
+    """The state after `event`, given how many tool calls lacked a result before it."""
+    position = _Position(phase)
+    try:
+        _MACHINE.events[event.type].trigger(position, event, open_tools)
+    except MachineError:
+        raise IllegalEventError(f"{event.type} is not allowed in the state {phase}") from None
+    return position.state
+
+
+def require(condition: object, problem: str) -> None:
+    """For what the table cannot see, such as a second result for one call."""
+    if not condition:
+        raise IllegalEventError(problem)
+
+
+def diagram() -> str:
+    """The table as a Mermaid state diagram."""
+    labels: dict[tuple[Phase, Phase], list[str]] = {}
+    for source, trigger, target, guard in TABLE:
+        when = f" ({guard.__name__.replace('_', ' ')})" if guard else ""
+        labels.setdefault((source, target), []).append(trigger + when)
+    edges = [f"    {a} --> {b}: {'<br>'.join(names)}" for (a, b), names in labels.items()]
+    return "\n".join(["stateDiagram-v2", "    [*] --> idle", *edges])

@@ -1,0 +1,103 @@
+"""What is known of one run."""
+
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Literal
+
+from turnlog.events import (
+    AttemptStarted,
+    ModelChoice,
+    ModelFailed,
+    Options,
+    OutputChecked,
+    RunAborted,
+    RunCompleted,
+    RunFailed,
+    RunStarted,
+    RunStopping,
+)
+from turnlog.projections.usage import Usage
+
+Ending = RunCompleted | RunFailed | RunAborted
+Status = Literal["completed", "failed", "aborted"]
+_STATUS: dict[type[Ending], Status] = {
+    RunCompleted: "completed",
+    RunFailed: "failed",
+    RunAborted: "aborted",
+}
+
+
+@dataclass(slots=True)
+class Tried:
+    """The remedies spent on the current model since it last answered."""
+
+    retries: int = 0
+    compactions: int = 0
+    keys: set[str | None] = field(default_factory=set)
+    thinking: set[str | None] = field(default_factory=set)
+    actions: set[str] = field(default_factory=set)
+
+
+@dataclass(slots=True)
+class Run:
+    started: RunStarted
+    seq: int
+    time: int
+    options: Options
+    policy: int
+    model: ModelChoice
+    thinking: str | None
+    key: str | None = None
+    cooling: tuple[str, ...] = ()
+    usage: Usage = field(default_factory=Usage)
+    inherited: bool = False  # a parent session began it, and this one has not resumed it
+
+    has_input: bool = False
+    turns: int = 0
+    text: str = ""  # of the last reply
+    answered: bool = False  # the last reply called no tool, and no input has come since
+    cost_unknown: bool = False
+    recent_batches: deque[bytes] = field(default_factory=deque)  # a digest of each
+    output_check: OutputChecked | None = None
+    output_retries: int = 0
+
+    attempts: int = 1
+    not_before: int = 0  # Unix milliseconds
+    failure: ModelFailed | None = None  # of the last call, until something is done about it
+    overflow: ModelFailed | None = None  # the refusal that a compaction is trying to cure
+    tried: Tried = field(default_factory=Tried)
+    given_up: dict[str, ModelFailed] = field(default_factory=dict)  # by model
+    compacted: bool = False  # or tried to, since the last reply
+    compaction_failed: bool = False
+
+    stop: RunStopping | None = None
+    ending: Ending | None = None
+
+    @property
+    def id(self) -> str:
+        return self.started.id
+
+    @property
+    def status(self) -> Status | None:
+        return _STATUS[type(self.ending)] if self.ending else None
+
+    def reconfigure(self, options: Options) -> None:
+        if (options.models, options.thinking) != (self.options.models, self.options.thinking):
+            self.model, self.thinking, self.key = options.models[0], options.thinking, None
+            self.tried, self.given_up = Tried(), {}
+        self.options = options
+
+    def attempt(self, event: AttemptStarted, time: int) -> None:
+        if event.model != self.model.name:
+            if self.failure:
+                self.given_up[self.model.name] = self.failure
+            self.model = next(model for model in self.options.models if model.name == event.model)
+            self.tried = Tried()
+        else:
+            self.tried.actions.add(event.action)
+            self.tried.retries += event.action == "retry"
+            self.tried.compactions += event.action == "compact"
+        self.key, self.thinking = event.key, event.thinking
+        self.not_before = time + round(event.delay * 1000) if event.delay else 0
+        self.failure = None
+        self.attempts += 1

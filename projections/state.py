@@ -1,0 +1,106 @@
+"""A session's state: the one fold that a live run, a resume, a replay and a viewer share."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+from turnlog.events import (
+    Event,
+    ModelChoice,
+    ModelDelta,
+    Phase,
+    Record,
+)
+from turnlog.events.deltas import Delta, event_to_piece
+from turnlog.events.errors import IllegalEventError
+from turnlog.projections.context import Context
+from turnlog.projections.folds import FOLDS
+from turnlog.projections.machine import advance, require
+from turnlog.projections.run import Run
+from turnlog.projections.usage import Usage
+from turnlog.projections.work import Batch, Compaction, ModelCall, Queued
+
+ASSUMED_WINDOW = 200_000
+_ANY_DELTA = ModelDelta("text", "")
+_Part = TypeVar("_Part")
+
+
+class SessionState:
+    def __init__(self) -> None:
+        self.seq = 0
+        self.time = 0  # of the last event that is not a delta
+        self.phase: Phase = "idle"
+        self.context = Context()
+        self.usage = Usage()  # of the session's own calls, not those of a parent
+        self.calls = 0
+        self.queue: dict[int, Queued] = {}
+        self.delivered: list[Queued] = []  # by the last input
+        self.learnt_windows: dict[ModelChoice, int] = {}
+        # The latest of each, which stays after it has ended.
+        self.last_run: Run | None = None
+        self.last_call: ModelCall | None = None
+        self.last_batch: Batch | None = None
+        self.last_compaction: Compaction | None = None
+
+    @property
+    def run(self) -> Run:
+        return _begun(self.last_run, "run")
+
+    @property
+    def call(self) -> ModelCall:
+        return _begun(self.last_call, "model call")
+
+    @property
+    def batch(self) -> Batch:
+        return _begun(self.last_batch, "tool call")
+
+    @property
+    def compaction(self) -> Compaction:
+        return _begun(self.last_compaction, "compaction")
+
+    @property
+    def run_id(self) -> str | None:
+        return None if self.phase == "idle" else self.run.id
+
+    @property
+    def streaming(self) -> bool:
+        return self.last_call is not None and self.last_call.ended is None
+
+    @property
+    def known_window(self) -> int | None:
+        """The current model's window, or the smaller one that a refusal named."""
+        if self.last_run is None:
+            return None
+        model = self.last_run.model
+        return self.learnt_windows.get(model, model.window) if self.learnt_windows else model.window
+
+    @property
+    def window(self) -> int:
+        return self.known_window or ASSUMED_WINDOW
+
+    def apply(self, event: Event, seq: int, time: int) -> Record:
+        """Folds one event, or raises IllegalEventError."""
+        if type(event) is ModelDelta:
+            self.stream([(seq, time - self.time, *event_to_piece(event))])
+            return Record(seq, time, self.run_id, self.phase, event)
+        run_id = self.run_id
+        phase = advance(self.phase, event, self.last_batch.open if self.last_batch else 0)
+        if fold := FOLDS.get(type(event)):
+            fold(self, event, seq, time)
+        self.seq, self.time, self.phase = seq, time, phase
+        return Record(seq, time, run_id or self.run_id, phase, event)
+
+    def stream(self, deltas: Sequence[Delta]) -> None:
+        """Folds consecutive deltas with one trigger."""
+        advance(self.phase, _ANY_DELTA)
+        call = self.call
+        require(call.ended is None, "a delta belongs to no open call")
+        if not call.deltas:
+            call.first_token_ms = self.time + deltas[0][1] - call.time
+        call.deltas += deltas
+        self.seq = deltas[-1][0]
+
+
+def _begun(part: _Part | None, name: str) -> _Part:
+    if part is None:
+        raise IllegalEventError(f"the session has had no {name}")
+    return part

@@ -1,0 +1,186 @@
+"""The rows that reports read. Each follows from an event and the state after it.
+
+A row is known by its session and its first `key_length` fields, and a later one replaces it.
+A fork has rows only for the work that it did itself.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import msgspec
+
+from turnlog import events as ev
+from turnlog.projections.size import text_tokens
+from turnlog.projections.state import SessionState
+
+
+class RunRow(NamedTuple):
+    seq: int
+    run: str
+    started: int
+    ended: int | None
+    status: str  # open, waiting, completed, failed or aborted
+    model: str
+    attempts: int
+    cause: str | None
+    message: str | None
+    tags: str  # a JSON array
+    parent_session: str | None
+    parent_run: str | None
+    parent_call: str | None
+
+
+class ModelCallRow(NamedTuple):
+    seq: int
+    number: int
+    run: str | None
+    started: int
+    model: str
+    key_name: str | None
+    purpose: str
+    status: str = "open"  # then responded or failed
+    ended: int | None = None
+    first_token_ms: int | None = None
+    cause: str | None = None
+    retry_after: float | None = None
+    cost: float | None = None
+    input: int | None = None
+    output: int | None = None
+    cache_read: int | None = None
+    cache_write: int | None = None
+    reasoning: int | None = None
+
+
+class ToolCallRow(NamedTuple):
+    seq: int  # of the reply that made the call
+    position: int
+    run: str | None
+    name: str
+    started: int | None
+    ended: int | None = None
+    outcome: str | None = None
+    result_tokens: int | None = None  # estimated
+
+
+class InputRow(NamedTuple):
+    seq: int
+    message_id: str | None
+    delivered: int
+
+
+Row = RunRow | ModelCallRow | ToolCallRow | InputRow
+
+
+class Table(NamedTuple):
+    name: str
+    key_length: int
+
+
+TABLES: dict[type[Row], Table] = {
+    RunRow: Table("proj_runs", 1),
+    ModelCallRow: Table("proj_model_calls", 1),
+    ToolCallRow: Table("proj_tool_calls", 2),
+    InputRow: Table("proj_inputs", 1),
+}
+
+
+class Rows:
+    """The latest version of each row that a stretch of one session's events wrote."""
+
+    def __init__(self) -> None:
+        self.tables: dict[type[Row], dict[tuple[object, ...], Row]] = {}
+
+    def add(self, state: SessionState, record: ev.Record) -> None:
+        if project := _PROJECTIONS.get(type(record.event)):
+            for row in project(state, record):
+                kind = type(row)
+                self.tables.setdefault(kind, {})[row[: TABLES[kind].key_length]] = row
+
+
+def _run(state: SessionState, record: ev.Record) -> list[Row]:
+    run = state.run
+    if run.inherited:
+        return []
+    error = None if isinstance(run.ending, ev.RunCompleted) else run.ending
+    parent = run.started.parent
+    return [
+        RunRow(
+            run.seq,
+            run.id,
+            run.time,
+            record.time if run.ending else None,
+            run.status or ("waiting" if state.phase == "waiting" else "open"),
+            run.model.name,
+            run.attempts,
+            error.cause if error else None,
+            error.message if error else None,
+            msgspec.json.encode(run.started.tags).decode(),
+            *((parent.session, parent.run, parent.call) if parent else (None, None, None)),
+        )
+    ]
+
+
+def _model_call(state: SessionState, record: ev.Record) -> list[Row]:
+    call = state.call
+    if call.inherited:
+        return []
+    asked, ended = call.requested, call.ended
+    start = call.seq, call.number, record.run, call.time, asked.model, asked.key, asked.purpose
+    if ended is None:
+        return [ModelCallRow(*start)]
+    failure = ended if isinstance(ended, ev.ModelFailed) else None
+    used = ended.usage
+    return [
+        ModelCallRow(
+            *start,
+            "failed" if failure else "responded",
+            record.time,
+            ended.first_token_ms,
+            failure.cause if failure else None,
+            failure.retry_after if failure else None,
+            ended.cost,
+            *(
+                (used.input, used.output, used.cache_read, used.cache_write, used.reasoning)
+                if used
+                else (None, None, None, None, None)
+            ),
+        )
+    ]
+
+
+def _tool_call(state: SessionState, record: ev.Record) -> list[Row]:
+    batch, event = state.batch, record.event
+    assert isinstance(event, ev.ToolStarted | ev.ToolFinished)
+    if batch.inherited:
+        return []
+    start = batch.seq, event.index, record.run, event.name, batch.started.get(event.index)
+    if isinstance(event, ev.ToolStarted):
+        return [ToolCallRow(*start)]
+    return [ToolCallRow(*start, record.time, event.outcome, text_tokens(event.text))]
+
+
+def _queued(state: SessionState, record: ev.Record) -> list[Row]:
+    return [InputRow(record.seq, state.queue[record.seq].message.id, 0)]
+
+
+def _delivered(state: SessionState, record: ev.Record) -> list[Row]:
+    return [InputRow(queued.seq, queued.message.id, 1) for queued in state.delivered]
+
+
+_PROJECTIONS: dict[type[ev.Event], Callable[[SessionState, ev.Record], list[Row]]] = {
+    ev.RunStarted: _run,
+    ev.RunResumed: _run,
+    ev.AttemptStarted: _run,
+    ev.ApprovalRequested: _run,
+    ev.ApprovalDecided: _run,
+    ev.RunCompleted: _run,
+    ev.RunFailed: _run,
+    ev.RunAborted: _run,
+    ev.ModelRequested: _model_call,
+    ev.ModelResponded: _model_call,
+    ev.ModelFailed: _model_call,
+    ev.ToolStarted: _tool_call,
+    ev.ToolFinished: _tool_call,
+    ev.InputQueued: _queued,
+    ev.InputAdded: _delivered,
+}

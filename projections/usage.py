@@ -1,0 +1,40 @@
+"""What calls used and cost."""
+
+import msgspec
+
+from turnlog.events import Tokens
+
+
+class Usage(msgspec.Struct):
+    """`input` leaves out cached tokens, and `reasoning` is a part of `output`."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    reasoning: int = 0
+    cost: float | None = None  # US dollars over the priced calls; None if there is none
+    calls: int = 0
+    unreported_calls: int = 0  # the provider gave no usage
+    unpriced_calls: int = 0  # it did, but the model has no known price
+
+
+def count_call(usage: Usage) -> None:
+    """A call counts from its request on, as unreported until its tokens are known."""
+    usage.calls += 1
+    usage.unreported_calls += 1
+
+
+def count_tokens(usage: Usage, tokens: Tokens | None, cost: float | None) -> None:
+    if tokens is None:
+        return
+    usage.unreported_calls -= 1
+    usage.input += tokens.input
+    usage.output += tokens.output
+    usage.cache_read += tokens.cache_read
+    usage.cache_write += tokens.cache_write
+    usage.reasoning += tokens.reasoning
+    if cost is None:
+        usage.unpriced_calls += 1
+    else:
+        usage.cost = (usage.cost or 0.0) + cost

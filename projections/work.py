@@ -1,0 +1,125 @@
+"""The pieces of a session's work: a queued message, a model call, a tool batch, a compaction."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from turnlog.events import (
+    ApprovalDecided,
+    CallEnded,
+    CompactionFailed,
+    CompactionStarted,
+    InputQueued,
+    Message,
+    ModelRequested,
+    ToolCall,
+    ToolFinished,
+)
+from turnlog.events.deltas import FIRST_CALL, REASONING, TEXT, Delta, seal
+from turnlog.projections import wording
+
+Ending = TypeVar("Ending", bound=CallEnded)
+
+
+@dataclass(frozen=True, slots=True)
+class Queued:
+    seq: int
+    time: int
+    message: InputQueued
+    while_busy: bool
+
+
+@dataclass(slots=True)
+class ModelCall:
+    seq: int
+    time: int
+    number: int  # from 1, within the session
+    requested: ModelRequested
+    deltas: list[Delta] = field(default_factory=list)  # while it is open
+    first_token_ms: int | None = None
+    ended: CallEnded | None = None
+    lost: bool = False  # its owner is gone
+    inherited: bool = False  # a parent session made it
+
+    def sealed(self, ending: Ending) -> Ending:
+        return replace(
+            ending,
+            deltas=len(self.deltas),
+            seal=seal(self.deltas),
+            first_token_ms=self.first_token_ms,
+        )
+
+    def partial(self) -> Message:
+        """What the deltas so far add up to."""
+        texts: dict[int, list[str]] = {TEXT: [], REASONING: []}
+        names: dict[int, str] = {}
+        for _, _, part, text, name in self.deltas:
+            texts.setdefault(part, []).append(text)
+            if name:
+                names[part] = name
+        calls = tuple(
+            ToolCall("", names.get(part, ""), "".join(texts[part]))
+            for part in sorted(texts)
+            if part >= FIRST_CALL
+        )
+        text, reasoning = "".join(texts[TEXT]), "".join(texts[REASONING])
+        return Message("assistant", text, calls=calls, reasoning=reasoning)
+
+    def with_partial(self, failure: Ending) -> Ending:
+        said = self.partial()
+        return self.sealed(
+            replace(failure, text=said.text, reasoning=said.reasoning, calls=said.calls)
+        )
+
+
+@dataclass(slots=True)
+class Batch:
+    """The tool calls of one reply, by their index in it."""
+
+    seq: int
+    calls: tuple[ToolCall, ...]
+    cut_off: bool = False  # the reply hit the output limit
+    started: dict[int, int] = field(default_factory=dict)  # when
+    results: dict[int, tuple[int, ToolFinished]] = field(default_factory=dict)  # with their seq
+    lost: set[int] = field(default_factory=set)  # started by an owner that is gone
+    asked: tuple[int, ...] = ()
+    asked_at: int = 0  # the seq of the request for approval
+    decision: ApprovalDecided | None = None
+    inherited: bool = False
+
+    @property
+    def open(self) -> int:
+        return len(self.calls) - len(self.results)
+
+    def is_running(self, index: int) -> bool:
+        return index in self.started and index not in self.results and index not in self.lost
+
+    def messages(self) -> list[tuple[int, Message]]:
+        """The results so far with their seq, in call order."""
+        return [
+            (seq, _result_message(self.calls[index], result))
+            for index, (seq, result) in sorted(self.results.items())
+        ]
+
+
+def _result_message(call: ToolCall, result: ToolFinished) -> Message:
+    failed = result.outcome != "ok"
+    return Message("tool", result.text, result.images, call_id=call.id, is_error=failed)
+
+
+@dataclass
+class Compaction:
+    started: CompactionStarted
+    messages: list[Message]
+    summary: str = ""  # of the transcript up to `done`
+    done: int = 0
+    blank_replies: int = 0
+    refused_pieces: int = 0
+    longest_piece: int | None = None  # in characters, once the model has refused one
+    failed: CompactionFailed | None = None
+
+    @cached_property
+    def transcript(self) -> str:
+        return wording.transcript(self.messages)

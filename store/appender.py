@@ -1,0 +1,122 @@
+"""Turns one session's new events into rows: checked by the machine, folded, chained."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from time import time_ns
+
+from turnlog.events import ApprovalDecided, Event, Record, ToolStarted, codec
+from turnlog.events.deltas import Delta, Piece
+from turnlog.events.errors import InputError
+from turnlog.projections.state import SessionState
+from turnlog.projections.tables import Rows
+from turnlog.store import chain
+
+MAX_NAME_LENGTH = 256
+
+# seq, time, type, run, state, salt, digest, chain, data
+EventRow = tuple[int, int, str, str | None, str, bytes, bytes, bytes, str]
+
+
+@dataclass(slots=True)
+class Session:
+    """A row of log_sessions."""
+
+    name: str
+    id: int | None = None  # None until its first commit
+    head: int = 0
+    parent: int | None = None
+    forked_at: int = 0
+
+
+@dataclass(slots=True)
+class Append:
+    """What one transaction adds to one session, if its head is still `expected`."""
+
+    session: Session
+    expected: int
+    head: int = 0
+    events: list[EventRow] = field(default_factory=list)
+    deltas: list[Delta] = field(default_factory=list)
+    rows: Rows = field(default_factory=Rows)
+    blobs: dict[str, bytes] = field(default_factory=dict)
+    inbox_ids: list[int] = field(default_factory=list)  # to delete
+    durable: bool = False
+
+
+class Appender:
+    def __init__(self, session: Session, state: SessionState, link: bytes) -> None:
+        self.session = session
+        self.state = state
+        self.link = link
+        self.secrets: Mapping[str, str] = {}  # values that no row may hold, with their names
+        self.pending = Append(session, state.seq)
+
+    @classmethod
+    def for_new_session(cls, name: str) -> "Appender":
+        return cls(Session(check_name(name)), SessionState(), chain.first_link(name))
+
+    def append(self, event: Event, time: int | None = None) -> Record:
+        """Any event but a delta. The record holds the event as it is stored."""
+        event, data = storable(event, self.secrets)
+        state, pending = self.state, self.pending
+        time = max(now(), state.time) if time is None else time
+        record = state.apply(event, state.seq + 1, time)
+        salt = os.urandom(chain.SALT_BYTES)
+        digest = chain.row_digest(salt, data)
+        header = record.seq, time, event.type, record.run, record.state
+        self.link = chain.link(self.link, digest, *header)
+        pending.events.append((*header, salt, digest, self.link, data.decode()))
+        pending.rows.add(state, record)
+        pending.durable = pending.durable or _must_survive_power_loss(state, event)
+        return record
+
+    def stream(self, pieces: Sequence[Piece]) -> list[Delta]:
+        state = self.state
+        ms = max(now() - state.time, 0)
+        deltas = [
+            (seq, ms, part, text, name)
+            for seq, (part, text, name) in enumerate(pieces, state.seq + 1)
+        ]
+        state.stream(deltas)
+        self.pending.deltas += deltas
+        return deltas
+
+    def take(self) -> Append:
+        """Hands over what is waiting. If its commit fails, this appender is of no further use."""
+        taken, self.pending = self.pending, Append(self.session, self.state.seq)
+        taken.head = self.state.seq
+        return taken
+
+
+def now() -> int:
+    return time_ns() // 1_000_000
+
+
+def check_name(name: str) -> str:
+    if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable() and name.strip()):
+        raise InputError(
+            f"a session's name is 1 to {MAX_NAME_LENGTH} printable characters, not {name[:40]!r}"
+        )
+    return name
+
+
+def storable(event: Event, secrets: Mapping[str, str]) -> tuple[Event, bytes]:
+    """The event and its JSON, without lone surrogates or secrets."""
+    try:
+        data = codec.encode(event)
+    except UnicodeEncodeError:
+        event = codec.without_surrogates(event)
+        data = codec.encode(event)
+    for secret, name in secrets.items():
+        if secret.encode() in data:
+            data = data.replace(secret.encode(), f"[{name}]".encode())
+            event = codec.decode(event.type, data)
+    return event, data
+
+
+def _must_survive_power_loss(state: SessionState, event: Event) -> bool:
+    if type(event) is ToolStarted:
+        spec = state.context.tools.get(event.name)
+        return spec is None or not spec.idempotent
+    return type(event) is ApprovalDecided

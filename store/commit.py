@@ -1,0 +1,124 @@
+"""Writes the appends of any number of sessions in one transaction."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from itertools import chain
+from typing import Any
+
+from turnlog.events.errors import StoreError
+from turnlog.projections.tables import TABLES, Row, Rows
+from turnlog.store.appender import Append
+from turnlog.store.database import Database
+
+ROWS_PER_STATEMENT = 128
+
+INSERT_EVENTS = (
+    "INSERT INTO log_events (session, seq, time, type, run, state, salt, digest, chain, data)"
+    " VALUES {}"
+)
+INSERT_DELTAS = "INSERT INTO log_deltas (session, seq, ms, part, text, name) VALUES {}"
+_INSERT_BLOBS = "INSERT INTO log_blobs (key, data) VALUES {} ON CONFLICT DO NOTHING"
+_DELETE_INBOX = "DELETE FROM inbox WHERE id IN (VALUES {})"
+_CREATE_SESSION = (
+    "INSERT INTO log_sessions (name, head, parent, forked_at) VALUES (?, ?, ?, ?)"
+    " ON CONFLICT DO NOTHING RETURNING id"
+)
+_MOVE_HEADS = (
+    "UPDATE log_sessions SET head = moved.column3 FROM (VALUES {}) AS moved"
+    " WHERE id = moved.column1 AND head = moved.column2"
+)
+
+
+class ConflictError(StoreError):
+    """A session's head is not where its writer left it."""
+
+
+def commit(db: Database, appends: Sequence[Append]) -> None:
+    """All or nothing."""
+    with db.transaction(durable=any(append.durable for append in appends)):
+        ids = write(db, appends)
+    for session_id, append in zip(ids, appends, strict=True):
+        append.session.id, append.session.head = session_id, append.head
+
+
+def commit_each(db: Database, appends: Sequence[Append]) -> list[Exception | None]:
+    """Together if possible, but one session's conflict fails that session alone."""
+    try:
+        commit(db, appends)
+    except Exception as error:
+        if isinstance(error, ConflictError) and len(appends) > 1:
+            return [commit_each(db, [append])[0] for append in appends]
+        return [error] * len(appends)
+    return [None] * len(appends)
+
+
+def write(db: Database, appends: Sequence[Append]) -> list[int]:
+    """The statements of a commit, for a transaction that is already open. Gives session ids."""
+    ids = _move_heads(db, appends)
+    owned = list(zip(ids, appends, strict=True))
+    run_for_rows(db, INSERT_EVENTS, [(key, *row) for key, a in owned for row in a.events])
+    run_for_rows(db, INSERT_DELTAS, [(key, *row) for key, a in owned for row in a.deltas])
+    write_rows(db, [(key, append.rows) for key, append in owned])
+    for append in appends:
+        if append.blobs:
+            write_blobs(db, append.blobs)
+        if append.inbox_ids:
+            run_for_rows(db, _DELETE_INBOX, [(inbox_id,) for inbox_id in append.inbox_ids])
+    return ids
+
+
+def write_rows(db: Database, sessions: Iterable[tuple[int, Rows]]) -> None:
+    tables: dict[type[Row], list[tuple[Any, ...]]] = {}
+    for session_id, rows in sessions:
+        for kind, table in rows.tables.items():
+            tables.setdefault(kind, []).extend([(session_id, *row) for row in table.values()])
+    for kind, values in tables.items():
+        run_for_rows(db, _UPSERTS[kind], values)
+
+
+def write_blobs(db: Database, blobs: Mapping[str, bytes]) -> None:
+    run_for_rows(db, _INSERT_BLOBS, list(blobs.items()))
+
+
+def run_for_rows(db: Database, template: str, rows: Sequence[Sequence[Any]]) -> int:
+    """Fills `{}` with many rows of VALUES, which costs a third less than executemany."""
+    changed = 0
+    for start in range(0, len(rows), ROWS_PER_STATEMENT):
+        group = rows[start : start + ROWS_PER_STATEMENT]
+        sql = _with_values(template, len(group), len(group[0]))
+        changed += db.execute(sql, tuple(chain.from_iterable(group)))
+    return changed
+
+
+@lru_cache(maxsize=512)
+def _with_values(template: str, rows: int, columns: int) -> str:
+    return template.format(",".join([f"({','.join('?' * columns)})"] * rows))
+
+
+def _move_heads(db: Database, appends: Sequence[Append]) -> list[int]:
+    ids, moves = [], []
+    for append in appends:
+        session = append.session
+        if session.id is not None:
+            ids.append(session.id)
+            moves.append((session.id, append.expected, append.head))
+        else:
+            values = session.name, append.head, session.parent, session.forked_at
+            ids += [row[0] for row in db.query(_CREATE_SESSION, values)]
+    if len(ids) != len(appends) or run_for_rows(db, _MOVE_HEADS, moves) != len(moves):
+        names = ", ".join(repr(append.session.name) for append in appends)
+        raise ConflictError(f"another writer has changed session {names}")
+    return ids
+
+
+def _upsert(kind: type[Row]) -> str:
+    name, key_length = TABLES[kind]
+    key = ", ".join(kind._fields[:key_length])
+    updates = ", ".join(f"{column} = excluded.{column}" for column in kind._fields[key_length:])
+    return (
+        f"INSERT INTO {name} (session, {', '.join(kind._fields)}) VALUES {{}}"
+        f" ON CONFLICT (session, {key}) DO UPDATE SET {updates}"
+    )
+
+
+_UPSERTS = {kind: _upsert(kind) for kind in TABLES}

@@ -1,0 +1,65 @@
+"""Events for a session from callers that do not own it. They wait here until its owner looks."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from turnlog.events import Event, InputQueued, RunStopping, codec
+from turnlog.events.errors import QueueFullError
+from turnlog.store.commit import write_blobs
+from turnlog.store.database import Database
+
+_INSERT = (
+    "INSERT INTO inbox (session, message_id, run, type, data) VALUES (?, ?, ?, ?, ?)"
+    " ON CONFLICT DO NOTHING"
+)
+_LOGGED = "proj_inputs i JOIN log_sessions s ON s.id = i.session"
+_IS_REPEAT = f"""SELECT 1 FROM inbox WHERE session = ? AND message_id = ?
+UNION ALL SELECT 1 FROM {_LOGGED} WHERE s.name = ? AND i.message_id = ?"""
+_BACKLOG = f"""SELECT (SELECT count(*) FROM inbox WHERE session = ? AND run IS NULL)
+    + (SELECT count(*) FROM {_LOGGED} WHERE s.name = ? AND i.delivered = 0)"""
+_UNATTENDED = f"""SELECT session FROM inbox
+UNION SELECT s.name FROM {_LOGGED} WHERE i.delivered = 0 AND 'waiting' <>
+    (SELECT state FROM log_events WHERE session = s.id ORDER BY seq DESC LIMIT 1)
+UNION SELECT session FROM runs WHERE status = 'open'"""
+
+
+class Letter(NamedTuple):
+    id: int
+    session: str
+    run: str | None  # if set, it is void once that run has ended
+    event: Event
+
+
+def post(
+    db: Database, session: str, message: InputQueued, blobs: Mapping[str, bytes], cap: int
+) -> bool:
+    """Stores a message durably. False if the session already got one with its id."""
+    with db.transaction(durable=True):
+        if message.id is not None and db.query(_IS_REPEAT, (session, message.id) * 2):
+            return False
+        if db.query(_BACKLOG, (session, session))[0][0] >= cap:
+            raise QueueFullError(f"session {session!r} already has {cap} messages waiting")
+        write_blobs(db, blobs)
+        data = codec.encode(message).decode()
+        return db.execute(_INSERT, (session, message.id, None, message.type, data)) == 1
+
+
+def post_stop(db: Database, session: str, run: str, stop: RunStopping) -> None:
+    with db.transaction():
+        db.execute(_INSERT, (session, None, run, stop.type, codec.encode(stop).decode()))
+
+
+def letters(db: Database, session: str) -> list[Letter]:
+    rows = db.query(
+        "SELECT id, run, type, data FROM inbox WHERE session = ? ORDER BY id", [session]
+    )
+    return [Letter(key, session, run, codec.decode(kind, data)) for key, run, kind, data in rows]
+
+
+def addressees(db: Database) -> set[str]:
+    return {row[0] for row in db.query("SELECT DISTINCT session FROM inbox")}
+
+
+def unfinished_sessions(db: Database) -> list[str]:
+    """Those with an unanswered message or an open run. Some may have a living owner."""
+    return [row[0] for row in db.query(_UNATTENDED)]

@@ -1,0 +1,148 @@
+"""A session that its owner is writing, and the one writer that commits for all of them.
+
+Appending folds at once and never waits. Whoever is about to act on an event awaits `flush`, and
+listeners hear of an event only after its commit.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+
+from turnlog.events import Event, Record
+from turnlog.events.deltas import Delta, Piece
+from turnlog.events.errors import StoreError
+from turnlog.store.appender import Appender
+from turnlog.store.backend import Backend
+from turnlog.store.commit import commit_each
+from turnlog.store.inbox import Letter
+
+MAX_WAITING_DELTAS = 1024  # for each session; past it, the stream waits for the writer
+
+Committed = Record | list[Delta]
+
+
+class Journal:
+    def __init__(self, appender: Appender, writer: "Writer") -> None:
+        self.appender = appender
+        self.session = appender.session.name
+        self.state = appender.state
+        self.error: Exception | None = None  # after a failed commit, the fold is void
+        self.on_commit: Callable[[Sequence[Committed]], None] | None = None
+        self.on_error: Callable[[Exception], None] | None = None
+        self._writer = writer
+        self._queued = _Group()
+        self._committing: _Group | None = None
+        self._letters: set[int] = set()
+
+    def append(self, event: Event, blobs: Mapping[str, bytes] | None = None) -> Record:
+        self._schedule()
+        record = self.appender.append(event)
+        if blobs:
+            self.appender.pending.blobs.update(blobs)
+        self._queued.items.append(record)
+        return record
+
+    def stream(self, pieces: Sequence[Piece]) -> bool:
+        """Appends deltas. True if so many are waiting that the caller should flush."""
+        self._schedule()
+        self._queued.items.append(self.appender.stream(pieces))
+        return len(self.appender.pending.deltas) >= MAX_WAITING_DELTAS
+
+    def accept(self, letters: Iterable[Letter]) -> None:
+        """Moves letters from the inbox to the log, in one transaction."""
+        for letter in letters:
+            if letter.id not in self._letters:
+                self._letters.add(letter.id)
+                self._schedule()
+                self.appender.pending.inbox_ids.append(letter.id)
+                if letter.run in (None, self.state.run_id):
+                    self.append(letter.event)
+
+    async def flush(self) -> None:
+        """Returns once everything appended so far is committed."""
+        if group := self._queued if self._queued.scheduled else self._committing:
+            waiter = asyncio.get_running_loop().create_future()
+            group.waiters.append(waiter)
+            await waiter
+        if self.error:
+            raise self.error
+
+    def _schedule(self) -> None:
+        if self.error:
+            raise self.error
+        if not self._queued.scheduled:
+            self._queued.scheduled = True
+            self._writer.schedule(self)
+
+    def begin_commit(self) -> None:
+        self._committing, self._queued = self._queued, _Group()
+
+    def end_commit(self, error: Exception | None) -> None:
+        group, self._committing = self._committing, None
+        assert group is not None
+        if error:
+            self.error = error
+            group.waiters += self._queued.waiters
+            self._queued = _Group()
+        for waiter in group.waiters:
+            if not waiter.done():
+                waiter.set_result(None)
+        if error and self.on_error:
+            self.on_error(error)
+        elif not error and self.on_commit:
+            self.on_commit(group.items)
+
+
+class _Group:
+    """What one commit holds for one session, and who waits for it."""
+
+    __slots__ = ("items", "scheduled", "waiters")
+
+    def __init__(self) -> None:
+        self.items: list[Committed] = []
+        self.waiters: list[asyncio.Future[None]] = []
+        self.scheduled = False
+
+
+class Writer:
+    """Commits whatever is waiting, from all sessions, in one transaction.
+
+    It runs on the loop's callbacks and is no task, so nothing can cancel it.
+    """
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._loop = asyncio.get_running_loop()
+        self._waiting: list[Journal] = []
+        self._busy = False
+
+    def schedule(self, journal: Journal) -> None:
+        self._waiting.append(journal)
+        if not self._busy:
+            self._busy = True
+            self._loop.call_soon(self._begin)
+
+    def _begin(self) -> None:
+        journals = [journal for journal in self._waiting if not journal.error]
+        self._waiting = []
+        if not journals:
+            self._busy = False
+            return
+        appends = [journal.appender.take() for journal in journals]
+        for journal in journals:
+            journal.begin_commit()
+        try:
+            done = self._backend.write(partial(commit_each, appends=appends))
+        except StoreError as error:
+            done = self._loop.create_future()
+            done.set_exception(error)
+        done.add_done_callback(partial(self._end, journals))
+
+    def _end(self, journals: list[Journal], done: asyncio.Future[list[Exception | None]]) -> None:
+        self._loop.call_soon(self._begin)
+        try:
+            errors = done.result()
+        except Exception as failure:
+            errors = [failure] * len(journals)
+        for journal, error in zip(journals, errors, strict=True):
+            journal.end_commit(error)

@@ -1,0 +1,154 @@
+"""The log as a SQLite file."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from turnlog.events.errors import InputError, StoreError
+from turnlog.store import schema
+from turnlog.store.database import Access, Release
+from turnlog.store.file_locks import FileLocks
+
+BUSY_SECONDS = 60
+
+
+class Sqlite:
+    def __init__(self, location: str, access: Access) -> None:
+        if "://" in location or location == ":memory:":
+            raise InputError("the database must be a file's path or a postgresql:// URL")
+        self.name = location
+        self.path = Path(location).expanduser().resolve()
+        self._locks = FileLocks(self.path.with_name(self.path.name + "-locks"))
+        self._durable: bool | None = None
+        if access != "create" and not self.path.exists():
+            raise InputError(f"there is no turnlog database at {location}")
+        try:
+            self.connection = self._connect(access)
+            try:
+                self._check_format(access)
+            except BaseException:
+                self.connection.close()
+                raise
+        except (OSError, sqlite3.Error) as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB:
+                raise InputError(f"{location} is not a turnlog database") from None
+            raise InputError(f"cannot open {location}: {error}") from None
+
+    def _connect(self, access: Access) -> sqlite3.Connection:
+        if access == "create" and not self.path.exists():
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            # Conversations are private. SQLite gives its side files the same mode.
+            self.path.touch(0o600)
+        options = "mode=rw"
+        if not (os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)):
+            # With no write-ahead log there is no writer, and no index file needs making.
+            options = "mode=ro" if os.path.exists(f"{self.path}-wal") else "immutable=1"
+        return sqlite3.connect(
+            f"{self.path.as_uri()}?{options}",
+            uri=True,
+            timeout=BUSY_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=512,
+        )
+
+    def _check_format(self, access: Access) -> None:
+        application, version, objects = self._identity()
+        if access == "create" and not (application or objects):
+            self._create()
+        elif application != schema.APPLICATION_ID:
+            raise InputError(f"{self.name} is not a turnlog database")
+        elif version > schema.FORMAT:
+            raise InputError(
+                f"{self.name} has format {version}, newer than this turnlog's {schema.FORMAT};"
+                " upgrade turnlog"
+            )
+        if access == "read":
+            self.connection.execute("PRAGMA query_only = ON")
+
+    def _identity(self) -> tuple[int, int, int]:
+        row: tuple[int, int, int] = self.connection.execute(
+            "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+            " FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        return row
+
+    def _create(self) -> None:
+        deadline = time.monotonic() + BUSY_SECONDS
+        while True:
+            try:
+                self.connection.execute("PRAGMA journal_mode = WAL")
+                break
+            except sqlite3.OperationalError as error:
+                # Unlike other statements, this one does not wait for a busy file by itself.
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+        with self.transaction():
+            if self._identity()[0] == schema.APPLICATION_ID:
+                return  # another process was first
+            for statement in schema.LOG:
+                self.execute(statement)
+            self.reset_projections()
+            self.execute(f"PRAGMA application_id = {schema.APPLICATION_ID}")
+            self.execute(f"PRAGMA user_version = {schema.FORMAT}")
+
+    def query(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
+        try:
+            return self.connection.execute(sql, params).fetchall()
+        except sqlite3.Error as error:
+            raise StoreError(f"cannot read {self.name}: {error}") from error
+
+    def execute(self, sql: str, params: Sequence[Any] = ()) -> int:
+        try:
+            return self.connection.execute(sql, params).rowcount
+        except (sqlite3.Error, OverflowError) as error:
+            raise StoreError(f"cannot write to {self.name}: {error}") from error
+
+    @contextmanager
+    def transaction(self, *, durable: bool = False) -> Iterator[None]:
+        if durable != self._durable:
+            self.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            self._durable = durable
+        self.execute("BEGIN IMMEDIATE")
+        try:
+            yield
+            self.execute("COMMIT")
+        finally:
+            if self.connection.in_transaction:
+                self.execute("ROLLBACK")
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        self.query("SAVEPOINT snapshot")
+        try:
+            yield
+        finally:
+            if self.connection.in_transaction:
+                self.query("RELEASE snapshot")
+
+    def try_lock(self, session: str) -> Release | None:
+        try:
+            return self._locks.try_lock(session)
+        except OSError as error:
+            raise StoreError(f"cannot lock session {session!r}: {error}") from error
+
+    def is_locked(self, session: str) -> bool:
+        return self._locks.is_locked(session)
+
+    def reset_projections(self) -> None:
+        for name, statement in schema.PROJECTIONS.items():
+            self.execute(f"DROP TABLE IF EXISTS {name}")
+            self.execute(statement)
+        for statement in schema.INDEXES:
+            self.execute(statement)
+        for name, select in schema.VIEWS.items():
+            self.execute(f"DROP VIEW IF EXISTS {name}")
+            self.execute(f"CREATE VIEW {name} AS {select}")
+
+    def close(self) -> None:
+        self.connection.close()
