@@ -40,6 +40,7 @@ class Context:
         self.message_tokens = 0
         self.images = 0
         self.measurement = Measurement()
+        self.summary_id: int | None = None
         self.grew_since_summary = False
         # A failed call that left pieces of a tool call, until a repair records their omission.
         self.unfinished: int | None = None
@@ -87,7 +88,7 @@ class Context:
         del self.entries[:count]
         self._insert(0, seq, Message("user", SUMMARY_HEADING + summary))
         self.measurement = Measurement()
-        self.grew_since_summary = False
+        self.summary_id, self.grew_since_summary = seq, False
 
     def mark_sent(self, target: tuple[str, int]) -> None:
         if target != self.sent_to:

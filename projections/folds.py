@@ -25,6 +25,7 @@ def run_started(state: State, event: ev.RunStarted, seq: int, time: int) -> None
     require(options.models, "a run needs a model")
     model, thinking = options.models[0], options.thinking
     state.last_run = Run(event, seq, time, options, event.policy, model, thinking)
+    state.last_compaction = None
 
 
 def run_resumed(state: State, event: ev.RunResumed, seq: int, time: int) -> None:
@@ -54,6 +55,8 @@ def attempt_started(state: State, event: ev.AttemptStarted, seq: int, time: int)
     require(known and not state.streaming, f"no attempt with {event.model} can start here")
     if event.model != state.run.model.name:
         state.context.measurement = Measurement()
+    if state.phase == "recovering":
+        state.last_compaction = None
     state.run.attempt(event, time)
 
 
@@ -136,7 +139,7 @@ def model_failed(state: State, event: ev.ModelFailed, seq: int, time: int) -> No
     requested = _end_call(state, event).requested
     run = state.run
     run.failure = event
-    run.tried.keys.add(requested.key)
+    run.tried.keys[requested.key] = event
     run.tried.thinking.add(run.thinking)
     if event.calls:
         state.context.unfinished = seq

@@ -33,7 +33,7 @@ class Tried:
 
     retries: int = 0
     compactions: int = 0
-    keys: set[str | None] = field(default_factory=set)
+    keys: dict[str | None, ModelFailed] = field(default_factory=dict)  # how each last failed
     thinking: set[str | None] = field(default_factory=set)
     actions: set[str] = field(default_factory=set)
 

@@ -35,7 +35,7 @@ class SessionState:
         self.queue: dict[int, Queued] = {}
         self.delivered: list[Queued] = []  # by the last input
         self.learnt_windows: dict[ModelChoice, int] = {}
-        # The latest of each, which stays after it has ended.
+        # The latest of each. It stays after its end, a compaction only until the run goes on.
         self.last_run: Run | None = None
         self.last_call: ModelCall | None = None
         self.last_batch: Batch | None = None

@@ -74,6 +74,9 @@ class Appender:
     def stream(self, pieces: Sequence[Piece]) -> list[Delta]:
         state = self.state
         ms = max(now() - state.time, 0)
+        for secret, label in self.secrets.items():
+            if secret in "".join([piece[1] for piece in pieces]):
+                pieces = [(p, text.replace(secret, f"[{label}]"), n) for p, text, n in pieces]
         deltas = [
             (seq, ms, part, text, name)
             for seq, (part, text, name) in enumerate(pieces, state.seq + 1)

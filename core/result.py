@@ -1,0 +1,54 @@
+"""How a run ended."""
+
+from copy import copy
+from typing import Any, Literal
+
+import msgspec
+
+from turnlog.events import Cause, RunAborted, RunFailed, ToolCall
+from turnlog.events.errors import RunError
+from turnlog.projections.reply_stream import visible_text
+from turnlog.projections.state import SessionState
+from turnlog.projections.usage import Usage
+
+
+class Failure(msgspec.Struct, frozen=True):
+    cause: Cause
+    message: str
+
+
+class RunResult(msgspec.Struct, frozen=True):
+    run: str
+    session: str
+    status: Literal["completed", "failed", "aborted", "waiting"]
+    text: str  # of the last assistant message
+    attempts: int
+    usage: Usage
+    error: Failure | None = None
+    output: Any = None  # the answer as `output_type`
+    pending: tuple[ToolCall, ...] = ()  # the calls that wait for approval
+
+    def raise_for_status(self) -> None:
+        """Raises RunError unless the run completed."""
+        if self.error:
+            raise RunError(f"run {self.status}: {self.error.cause}: {self.error.message}")
+        if self.status != "completed":
+            raise RunError(f"the run waits for an approval in session {self.session!r}")
+
+
+def result_of(session: str, state: SessionState, output: Any = None) -> RunResult:
+    run, ending = state.run, state.run.ending
+    error = None
+    if isinstance(ending, RunFailed | RunAborted):
+        error = Failure(ending.cause, ending.message)
+    return RunResult(
+        run.id,
+        session,
+        run.status or "waiting",
+        visible_text(run.text),
+        run.attempts,
+        copy(run.usage),
+        error,
+        output if run.status == "completed" else None,
+        tuple(state.batch.calls[i] for i in state.batch.asked) if state.phase == "waiting" else (),
+    )
