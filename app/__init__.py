@@ -1,1 +1,72 @@
-"""Run LLM agents as an event-sourced state machine."""
+"""Run LLM agents as an event-sourced state machine, on a log you can audit, replay and query."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from turnlog.agent import Agent
+    from turnlog.core.models.catalog import ModelSettings
+    from turnlog.core.relay import Callbacks
+    from turnlog.core.result import RunResult
+    from turnlog.core.tools.builtin import builtin_tools
+    from turnlog.core.tools.function import tool
+    from turnlog.core.tools.mcp import McpServer
+    from turnlog.core.tools.seam import RawImage, ToolContext
+    from turnlog.events import Record
+    from turnlog.events.errors import (
+        InputError,
+        QueueFullError,
+        RunError,
+        StoreError,
+        TurnlogError,
+    )
+    from turnlog.log import Log, open
+    from turnlog.projections.usage import Usage
+
+__all__ = [
+    "Agent",
+    "Callbacks",
+    "InputError",
+    "Log",
+    "McpServer",
+    "ModelSettings",
+    "QueueFullError",
+    "RawImage",
+    "Record",
+    "RunError",
+    "RunResult",
+    "StoreError",
+    "ToolContext",
+    "TurnlogError",
+    "Usage",
+    "builtin_tools",
+    "open",
+    "tool",
+]
+
+# Imported on first use, so that reading a log does not pay for the runner.
+_HOMES = {
+    "agent": ("Agent",),
+    "log": ("Log", "open"),
+    "core.models.catalog": ("ModelSettings",),
+    "core.relay": ("Callbacks",),
+    "core.result": ("RunResult",),
+    "core.tools.builtin": ("builtin_tools",),
+    "core.tools.function": ("tool",),
+    "core.tools.mcp": ("McpServer",),
+    "core.tools.seam": ("RawImage", "ToolContext"),
+    "events": ("Record",),
+    "events.errors": ("InputError", "QueueFullError", "RunError", "StoreError", "TurnlogError"),
+    "projections.usage": ("Usage",),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(import_module(f"turnlog.{module}"), name)
+        raise AttributeError(f"module 'turnlog' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -35,7 +35,7 @@ def _preparing(state: SessionState) -> list[ev.Event]:
     run = state.run
     steer = inbound.steering(state) if state.queue and run.has_input else None
     if run.answered and not steer and run.options.output_schema is None:
-        return [ev.RunCompleted()]
+        return [_answered(run)]
     if run.stop:
         return [_stopped(run.stop)]
     if run.started.goal == "compact":
@@ -109,6 +109,12 @@ _BY_STATE: dict[ev.Phase, Callable[[SessionState], list[ev.Event]]] = {
     "compacting": _compacting,
     "recovering": _recovering,
 }
+
+
+def _answered(run: Run) -> ev.Event:
+    if run.cut_off and not run.text.strip():
+        return ev.RunFailed("limit", "the reply reached its output limit before any text")
+    return ev.RunCompleted()
 
 
 def _stopped(stop: ev.RunStopping) -> ev.Event:

@@ -20,7 +20,7 @@ class Failure(msgspec.Struct, frozen=True):
 class RunResult(msgspec.Struct, frozen=True):
     run: str
     session: str
-    status: Literal["completed", "failed", "aborted", "waiting"]
+    status: Literal["completed", "failed", "aborted", "waiting"]  # waiting: to be resumed
     text: str  # of the last assistant message
     attempts: int
     usage: Usage
@@ -33,7 +33,7 @@ class RunResult(msgspec.Struct, frozen=True):
         if self.error:
             raise RunError(f"run {self.status}: {self.error.cause}: {self.error.message}")
         if self.status != "completed":
-            raise RunError(f"the run waits for an approval in session {self.session!r}")
+            raise RunError(f"the run in session {self.session!r} waits for an approval or a resume")
 
 
 def result_of(session: str, state: SessionState, output: Any = None) -> RunResult:

@@ -12,7 +12,7 @@ from turnlog.events import (
 )
 from turnlog.projections.state import SessionState
 
-UNKNOWN = "Its outcome is unknown: it may or may not have had its effect. Check before repeating it."
+UNKNOWN = "Its outcome is unknown: it may or may not have had its effect. Check before a repeat."
 
 
 def decide_tools(state: SessionState) -> list[Event]:

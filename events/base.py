@@ -64,7 +64,7 @@ class Record(msgspec.Struct, frozen=True, gc=False):
             "type": self.type,
             "run": self.run,
             "state": self.state,
-            **msgspec.to_builtins(msgspec.structs.asdict(self.event)),
+            **msgspec.json.decode(msgspec.json.encode(msgspec.structs.asdict(self.event))),
         }
 
 

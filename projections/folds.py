@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from turnlog import events as ev
-from turnlog.projections import wording
+from turnlog.projections import imported, wording
 from turnlog.projections.machine import require
 from turnlog.projections.run import Ending, Run, Tried
 from turnlog.projections.size import Measurement
@@ -129,10 +129,10 @@ def model_responded(state: State, event: ev.ModelResponded, seq: int, time: int)
     )
     context.add(seq, reply)
     run.turns += 1
-    run.text, run.answered = event.text, not event.calls
+    run.text, run.answered, run.cut_off = event.text, not event.calls, event.finish == "length"
     run.tried, run.overflow, run.compacted = Tried(), None, False
     if event.calls:
-        state.last_batch = Batch(seq, event.calls, cut_off=event.finish == "length")
+        state.last_batch = Batch(seq, event.calls, run.cut_off)
 
 
 def model_failed(state: State, event: ev.ModelFailed, seq: int, time: int) -> None:
@@ -225,16 +225,6 @@ def compaction_skipped(state: State, event: ev.CompactionSkipped, seq: int, time
     state.run.compacted = True
 
 
-def message_imported(state: State, event: ev.MessageImported, seq: int, time: int) -> None:
-    state.context.add(seq, event.message)
-
-
-def compaction_imported(state: State, event: ev.CompactionImported, seq: int, time: int) -> None:
-    context = state.context
-    count = len(context.entries) if event.keep_from is None else context.position(event.keep_from)
-    context.summarise(seq, count, event.summary)
-
-
 def session_forked(state: State, event: ev.SessionForked, seq: int, time: int) -> None:
     """The fork takes the history, and none of the parent's spend, queue or work in flight."""
     state.usage, state.queue = Usage(), {}
@@ -272,7 +262,6 @@ FOLDS: dict[type[ev.Event], Callable[[State, Any, int, int], None]] = {
     ev.CompactionFinished: compaction_finished,
     ev.CompactionFailed: compaction_failed,
     ev.CompactionSkipped: compaction_skipped,
-    ev.MessageImported: message_imported,
-    ev.CompactionImported: compaction_imported,
+    **imported.FOLDS,
     ev.SessionForked: session_forked,
 }

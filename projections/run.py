@@ -56,6 +56,7 @@ class Run:
     turns: int = 0
     text: str = ""  # of the last reply
     answered: bool = False  # the last reply called no tool, and no input has come since
+    cut_off: bool = False  # the last reply reached the output limit
     cost_unknown: bool = False
     recent_batches: deque[bytes] = field(default_factory=deque)  # a digest of each
     output_check: OutputChecked | None = None

@@ -96,10 +96,15 @@ def now() -> int:
     return time_ns() // 1_000_000
 
 
-def check_name(name: str) -> str:
-    if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable() and name.strip()):
+def check_name(name: str, what: str = "a session's name") -> str:
+    if not (
+        isinstance(name, str)
+        and 0 < len(name) <= MAX_NAME_LENGTH
+        and name.isprintable()
+        and name.strip()
+    ):
         raise InputError(
-            f"a session's name is 1 to {MAX_NAME_LENGTH} printable characters, not {name[:40]!r}"
+            f"{what} is 1 to {MAX_NAME_LENGTH} printable characters, not {repr(name)[:40]}"
         )
     return name
 

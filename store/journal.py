@@ -34,6 +34,10 @@ class Journal:
         self._committing: _Group | None = None
         self._letters: set[int] = set()
 
+    @property
+    def has_uncommitted(self) -> bool:
+        return self._queued.scheduled or self._committing is not None
+
     def append(self, event: Event, blobs: Mapping[str, bytes] | None = None) -> Record:
         self._schedule()
         record = self.appender.append(event)

@@ -147,6 +147,13 @@ def fold(db: Database, session: Session, until: int | None = None) -> SessionSta
     return state
 
 
+def open_run(db: Database, name: str) -> str | None:
+    """The id of the session's run, if it has not ended."""
+    session = get_session(db, name)
+    row = last_row(db, session, session.head, "run, state")
+    return row[0] if row and row[1] != "idle" else None
+
+
 def link_at(db: Database, session: Session, until: int) -> bytes:
     """The chain's value after the last event at or before `until` that is not a delta."""
     owners = lineage(db, session, until)

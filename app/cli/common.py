@@ -1,0 +1,76 @@
+"""What every command shares: --db, --json, the console and progress."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import click
+import msgspec
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from turnlog.log import Log
+
+
+def command(name: str) -> Callable[[Callable[..., int | None]], click.Command]:
+    """A command whose function takes `db` and `as_json`, and may return its exit code."""
+
+    def make(function: Callable[..., int | None]) -> click.Command:
+        made = click.command(name)(function)
+        made.params += [
+            click.Option(
+                ["--db"],
+                metavar="PATH_OR_URL",
+                help="The log. Default: $TURNLOG_DB, else your data folder.",
+            ),
+            click.Option(["--json", "as_json"], is_flag=True, help="Print JSON."),
+        ]
+        return made
+
+    return make
+
+
+def database(db: str | None) -> str:
+    """--db, else $TURNLOG_DB, else turnlog.toml's, else the user's data folder."""
+    from turnlog.store.database import resolve
+
+    return resolve(db)
+
+
+def open_log(db: str | None, *, create: bool = False) -> "Log":
+    from turnlog.log import Log
+    from turnlog.store.database import default_location
+
+    location = database(db)
+    # A missing file is a mistake only if the user named it.
+    return Log(location, create=create or (db is None and location == default_location()))
+
+
+def print_json(value: Any) -> None:
+    sys.stdout.flush()
+    sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def console(*, stderr: bool = False) -> "Console":
+    """Markup is off, so text stays text: style it with rich.text.Text, after `harmless`."""
+    from rich.console import Console
+
+    stream = sys.stderr if stderr else sys.stdout
+    width = None if stream.isatty() else 160
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
+
+
+@contextmanager
+def progress(label: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar on a terminal's standard error. Call it with the work done and the work in all."""
+    if not sys.stderr.isatty():
+        yield lambda done, total: None
+        return
+    from rich.progress import Progress
+
+    with Progress(console=console(stderr=True), transient=True) as bars:
+        bar = bars.add_task(label, total=None)
+        yield lambda done, total: bars.update(bar, completed=done, total=total)

@@ -1,0 +1,1 @@
+"""Reading other programs' transcripts into the log."""

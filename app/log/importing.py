@@ -1,0 +1,7 @@
+"""Bringing transcripts in."""
+
+from turnlog.log.base import Base
+
+
+class Importing(Base):
+    pass

@@ -1,0 +1,101 @@
+"""Runs the tool that a `tool.started` stands for."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from functools import partial
+from threading import Lock
+from typing import Any
+
+from turnlog.core.images import LoadedImages, load_images
+from turnlog.core.tooling import UNKNOWN, arguments_of
+from turnlog.core.tools.seam import Tool, ToolContext, ToolOutput
+from turnlog.core.tools.threads import in_thread
+from turnlog.events import ToolFinished, ToolProgressed
+from turnlog.projections.wording import cut_text
+from turnlog.store.journal import Journal
+
+MAX_RESULT = 1_000_000  # characters that the log keeps of a result, and of a call's progress
+PROGRESS_SECONDS = 0.1
+REDRAWN_FROM = 32  # an update that extends one at least this long repeats it
+
+
+def call_key(journal: Journal, index: int) -> str:
+    return f"{journal.state.run.id}-{journal.state.batch.seq}-{index}"
+
+
+async def invoke(
+    journal: Journal, tool: Tool | None, index: int, context: Any
+) -> tuple[ToolFinished, Mapping[str, bytes]]:
+    """Appends the progress, and gives the event that closes the call, with its images' bytes."""
+    run, batch = journal.state.run, journal.state.batch
+    call = batch.calls[index]
+
+    def log_progress(text: str) -> None:
+        if batch.is_running(index) and not journal.error:
+            journal.append(ToolProgressed(index, text))
+
+    progress = _Progress(log_progress)
+    view = ToolContext(journal.session, run.id, call_key(journal, index), progress.add, context)
+    await journal.flush()
+    if tool is None:
+        return ToolFinished(index, call.name, "invalid", "Error: this tool is gone."), {}
+    seconds = tool.timeout or run.options.tool_timeout
+    try:
+        async with asyncio.timeout(seconds):
+            output = await tool.invoke(arguments_of(call), view)
+        progress.flush()
+    except TimeoutError:
+        progress.flush()
+        output = ToolOutput(f"The tool timed out after {seconds:g} s. {UNKNOWN}", "unknown")
+    except asyncio.CancelledError:
+        task = asyncio.current_task()
+        if task is None or task.cancelling():
+            raise
+        output = ToolOutput("Error: something that the tool awaited was cancelled.", "error")
+    finally:
+        progress.close()
+    loaded = LoadedImages()
+    text = cut_text(output.text, MAX_RESULT // 2, MAX_RESULT // 2)
+    if output.images:
+        loaded = await in_thread(partial(load_images, output.images, vision=run.model.vision))
+        notes = [f"[image {image.name} skipped: {image.reason}]" for image in loaded.skipped]
+        text = "\n".join(filter(None, [text, *notes]))
+    finished = ToolFinished(index, call.name, output.outcome, text, loaded.images, loaded.skipped)
+    return finished, loaded.blobs
+
+
+class _Progress:
+    """Merges a tool's updates, from any thread, into a few events a second."""
+
+    def __init__(self, log: Callable[[str], None]) -> None:
+        self._log = log
+        self._loop = asyncio.get_running_loop()
+        self._lock = Lock()
+        self._parts: list[str] = []
+        self._previous = ""
+        self._room = MAX_RESULT
+
+    def add(self, text: str) -> None:
+        with self._lock:
+            if self._room <= 0:
+                return
+            previous, self._previous = self._previous, text
+            if REDRAWN_FROM <= len(previous) < len(text) and text.startswith(previous):
+                text = text[len(previous) :]
+            if not self._parts:
+                self._loop.call_soon_threadsafe(self._loop.call_later, PROGRESS_SECONDS, self.flush)
+            self._parts.append(text[: self._room])
+            self._room -= len(text)
+            if self._room <= 0:
+                self._parts.append("\n[further progress is not logged]")
+
+    def flush(self) -> None:
+        with self._lock:
+            text, self._parts = "".join(self._parts), []
+        if text:
+            self._log(text)
+
+    def close(self) -> None:
+        """An abandoned tool may go on reporting, to a run that has ended."""
+        with self._lock:
+            self._room, self._parts = 0, []

@@ -1,0 +1,14 @@
+"""Which tool call, if any, the current code runs inside."""
+
+from contextvars import ContextVar
+from typing import NamedTuple
+
+from turnlog.events import Parent
+
+
+class Enclosing(NamedTuple):
+    parent: Parent
+    sessions: frozenset[tuple[str, str]]  # the database and session of each run above
+
+
+ENCLOSING: ContextVar[Enclosing | None] = ContextVar("turnlog_enclosing", default=None)

@@ -1,0 +1,211 @@
+"""What the owner of a session can do with it: start a run, resume one, or close one."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from turnlog import events as ev
+from turnlog.core.calling import ModelCaller
+from turnlog.core.cooldown import cooling_keys
+from turnlog.core.decide import POLICY
+from turnlog.core.history import History
+from turnlog.core.nesting import ENCLOSING
+from turnlog.core.prompt import build_sections
+from turnlog.core.relay import Relay
+from turnlog.core.result import RunResult, result_of
+from turnlog.core.runner import Runner
+from turnlog.core.setup import Setup
+from turnlog.core.tools.output import OutputType
+from turnlog.events.errors import InputError
+from turnlog.projections.reply_stream import visible_text
+from turnlog.store.appender import now
+from turnlog.store.backend import Backend
+from turnlog.store.journal import Journal
+
+
+@dataclass(frozen=True, slots=True)
+class Errand:
+    """What one caller brings to a run, besides its prompt."""
+
+    relay: Relay
+    context: Any = None
+    output_type: OutputType | None = None
+    tags: Sequence[str] = ()
+    blobs: Mapping[str, bytes] = field(default_factory=dict)
+
+
+class Owner:
+    def __init__(
+        self, journal: Journal, setup: Setup, caller: ModelCaller, backend: Backend
+    ) -> None:
+        self.runner = Runner(journal, setup, caller, backend.name)
+        self.session, self.state = journal.session, journal.state
+        self._journal, self._setup = journal, setup
+        self._caller, self._backend = caller, backend
+
+    @property
+    def awaits_approval(self) -> bool:
+        state = self.state
+        return state.phase == "waiting" and not (state.run.stop or state.batch.inherited)
+
+    def can_resume(self) -> bool:
+        """Whether the open run is one that this agent could have started."""
+        run, context, setup = self.state.run, self.state.context, self._setup
+        ours = {section.name: section.text for section in self._sections(None, None)}
+        theirs = {section.name: section.text for section in context.sections}
+        return (
+            not (run.inherited or run.started.parent)
+            and run.options.models[0].name == setup.options.models[0].name
+            and context.tools.keys() <= setup.tools.keys()
+            and ours.get("workspace") == theirs.get("workspace")
+        )
+
+    async def run(
+        self, prompt: ev.InputAdded | None, errand: Errand, history: History | None = None
+    ) -> RunResult:
+        """With no prompt, the run only compacts."""
+        if history and self.state.seq:
+            raise InputError(f"history= needs a new session, and {self.session!r} exists")
+        if self.awaits_approval:
+            return await self._queue_behind_approval(prompt, errand)
+        cooling = await self._get_ready()
+        await self.close_open_run(ev.RunStopping("interrupted", "a new run found it unfinished"))
+        typed = self.runner.output_type = errand.output_type or self._setup.output_type
+        schema = typed.schema if typed and prompt else None
+        built = self._prompt_change(schema, history.system if history else None) if prompt else None
+        enclosing = ENCLOSING.get()
+        goal: Literal["answer", "compact"] = "answer" if prompt else "compact"
+        started = ev.RunStarted(
+            os.urandom(6).hex(),
+            POLICY,
+            replace(self._setup.options, output_schema=schema),
+            goal,
+            tuple(dict.fromkeys((*self._setup.tags, *map(str, errand.tags)))),
+            enclosing.parent if enclosing else None,
+        )
+        await self._listen(errand)
+        # With no await between them, these share a transaction.
+        for message in history.messages if history else ():
+            self.runner.append(ev.MessageImported(message))
+        self.runner.append(started, {**errand.blobs, **(history.blobs if history else {})})
+        for event in filter(None, (cooling, built, prompt)):
+            self.runner.append(event)
+        return await self._drive()
+
+    async def resume(self, errand: Errand, decision: ev.ApprovalDecided | None = None) -> RunResult:
+        state, setup = self.state, self._setup
+        if state.last_run is None:
+            raise InputError(f"session {self.session!r} has no run to resume")
+        typed = self.runner.output_type = errand.output_type or setup.output_type
+        decidable = decision or setup.approver or setup.options.approve_all
+        if state.phase == "idle" or (self.awaits_approval and not decidable):
+            return self._result()
+        self._require_pending_tools(decision)
+        cooling = await self._get_ready()
+        await self._listen(errand)
+        schema = typed.schema if typed else state.run.options.output_schema
+        self.runner.next_prompt = self._prompt_change(schema, None)
+        resumed = ev.RunResumed(POLICY, replace(setup.options, output_schema=schema))
+        for event in filter(None, (resumed, cooling, decision)):
+            self.runner.append(event)
+        return await self._drive()
+
+    def decision(
+        self, approve: bool, by: str, reason: str, request: int | None
+    ) -> ev.ApprovalDecided | None:
+        """None if nothing waits, as when a crash followed an earlier decision."""
+        waiting = self.state.batch if self.awaits_approval else None
+        if request is not None and (waiting is None or waiting.asked_at != request):
+            raise InputError(f"event {request} is not a request that waits for approval")
+        if waiting is None:
+            return None
+        approved, denied = (waiting.asked, ()) if approve else ((), waiting.asked)
+        return ev.ApprovalDecided(by, approved, denied, reason)
+
+    async def close_open_run(self, why: ev.RunStopping) -> bool:
+        """Ends it with no further effect."""
+        if self.state.phase == "idle":
+            return False
+        # As a resume, since whatever was in flight belonged to another owner.
+        self.runner.append(ev.RunResumed(POLICY, self.state.run.options))
+        if not self.state.run.stop:
+            self.runner.append(why)
+        await self.runner.drive()
+        return True
+
+    async def _queue_behind_approval(
+        self, prompt: ev.InputAdded | None, errand: Errand
+    ) -> RunResult:
+        if prompt is None:
+            raise InputError(f"session {self.session!r} waits for an approval")
+        queued = ev.InputQueued(prompt.text, "steer", None, prompt.images, prompt.skipped_images)
+        self.runner.append(queued, errand.blobs)
+        await self._journal.flush()
+        return self._result()
+
+    def _require_pending_tools(self, decision: ev.ApprovalDecided | None) -> None:
+        state = self.state
+        if state.phase not in ("tooling", "waiting") or state.run.stop or state.batch.inherited:
+            return
+        batch, known = state.batch, state.context.tools
+        for index, call in enumerate(batch.calls):
+            done = index in batch.results or (decision and index in decision.denied)
+            may_run = call.name in known and (
+                index not in batch.started or known[call.name].idempotent
+            )
+            if may_run and not done and call.name not in self._setup.tools:
+                raise InputError(f"the run needs the tool {call.name!r}; resume it with its tools")
+
+    async def _get_ready(self) -> ev.KeysCooling | None:
+        models = self._setup.options.models
+        await self._caller.transport(self._setup.routes[models[0].name])
+        keys = [key for model in models if len(model.keys) > 1 for key in model.keys]
+        cooling = await self._backend.read(lambda db: cooling_keys(db, keys, now())) if keys else ()
+        return ev.KeysCooling(cooling) if cooling else None
+
+    async def _listen(self, errand: Errand) -> None:
+        await self._journal.flush()
+        errand.relay.attach(self.state)
+        self._journal.on_commit = errand.relay.committed
+        self.runner.context = errand.context
+
+    async def _drive(self) -> RunResult:
+        await self.runner.drive()
+        return self._result()
+
+    def _result(self) -> RunResult:
+        run, output = self.state.run, self.runner.output
+        schema = run.options.output_schema
+        if output is None and schema is not None and run.status == "completed":
+            output = (self.runner.output_type or OutputType(schema)).parse(visible_text(run.text))
+        return result_of(self.session, self.state, output)
+
+    def _sections(
+        self, schema: dict[str, Any] | None, imported: str | None
+    ) -> tuple[ev.Section, ...]:
+        """An agent that has no system text of its own goes on with the session's."""
+        setup = self._setup
+        logged = next((s.text for s in self.state.context.sections if s.name == "identity"), None)
+        return build_sections(
+            system=setup.system if setup.system is not None else imported or logged,
+            workspace=setup.workspace,
+            tools=[tool.spec for tool in setup.tools.values()],
+            output_schema=schema,
+        )
+
+    def _prompt_change(
+        self, schema: dict[str, Any] | None, imported: str | None
+    ) -> ev.PromptBuilt | None:
+        context = self.state.context
+        sections = self._sections(schema, imported)
+        tools = tuple(tool.spec for tool in self._setup.tools.values())
+        same_tools = msgspec.json.encode(tools) == msgspec.json.encode([*context.tools.values()])
+        if same_tools and sections == context.sections:
+            return None
+        return ev.PromptBuilt(
+            None if sections == context.sections else sections, None if same_tools else tools
+        )

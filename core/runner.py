@@ -1,0 +1,227 @@
+"""The loop: decide, append, act. Each action ends in an observation, which starts it again."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextvars import copy_context
+from functools import partial
+from inspect import isawaitable
+from typing import Any
+
+from turnlog import events as ev
+from turnlog.core import diagnostics
+from turnlog.core.calling import ModelCaller
+from turnlog.core.decide import awaits_output_check, decide
+from turnlog.core.invoking import call_key, invoke
+from turnlog.core.nesting import ENCLOSING, Enclosing
+from turnlog.core.setup import Approver, Setup
+from turnlog.core.tasks import to_the_end
+from turnlog.core.tools.output import OutputType
+from turnlog.projections.reply_stream import visible_text
+from turnlog.store.appender import now
+from turnlog.store.inbox import Letter
+from turnlog.store.journal import Journal
+
+CLEAN_UP_SECONDS = 0.5  # for a cancelled tool, before it is left behind
+
+Observation = tuple[ev.Event, Mapping[str, bytes] | None]
+
+_NOTABLE = {
+    ev.RunStarted: logging.DEBUG,
+    ev.ModelRequested: logging.DEBUG,
+    ev.ToolStarted: logging.DEBUG,
+    ev.RunCompleted: logging.DEBUG,
+    ev.RepairApplied: logging.INFO,
+    ev.CompactionStarted: logging.INFO,
+    ev.AttemptStarted: logging.INFO,
+    ev.RunAborted: logging.INFO,
+    ev.ModelFailed: logging.INFO,
+    ev.CompactionFailed: logging.INFO,
+    ev.RunFailed: logging.INFO,
+}
+_REPORTED_FIELDS = ("model", "name", "cause", "action", "rule", "delay")  # never content
+
+
+class Runner:
+    """Drives the runs of one session, for as long as this process owns it."""
+
+    def __init__(self, journal: Journal, setup: Setup, caller: ModelCaller, db_name: str) -> None:
+        self.journal = journal
+        self.state = journal.state
+        self.context: Any = None  # for ToolContext
+        self.output_type: OutputType | None = None
+        self.output: Any = None
+        self.next_prompt: ev.PromptBuilt | None = None  # appended once the machine allows it
+        self._setup, self._caller, self._db_name = setup, caller, db_name
+        self._loop = asyncio.get_running_loop()
+        self._variables = copy_context()
+        self._actions: dict[object, asyncio.Task[None]] = {}
+        self._timers: list[asyncio.TimerHandle] = []
+        self._resting = asyncio.Event()
+        self._resting.set()
+        self._error: BaseException | None = None
+        self._suspended = False
+        journal.on_error = self._fail
+
+    async def drive(self) -> None:
+        """Until the run ends or waits for an approval. Cancelling this aborts the run."""
+        self._resting.clear()
+        if self.state.phase != "idle" and (seconds := self.state.run.options.timeout):
+            reason = f"the run passed its time limit of {seconds:g} s"
+            self._after(seconds, partial(self.stop, ev.RunStopping("timeout", reason)))
+        try:
+            self._advance()
+            await self._resting.wait()
+        except asyncio.CancelledError:
+            self.stop(ev.RunStopping("aborted", "the caller cancelled the run"))
+            raise
+        finally:
+            self._rest()
+            await to_the_end(self._settle())
+        if self._error:
+            raise self._error
+
+    def stop(self, why: ev.RunStopping) -> None:
+        if self.state.phase != "idle" and not self.journal.error:
+            self._observe(why)
+
+    def suspend(self, grace: float) -> None:
+        """Leaves the run open for a resume. Running tools get `grace` seconds to finish."""
+        self._suspended = True
+        self._after(grace, self._rest)
+        self._advance()
+
+    def receive(self, letters: Iterable[Letter]) -> None:
+        if not self.journal.error:
+            self.journal.accept(letters)
+            self._advance()
+
+    def append(self, event: ev.Event, blobs: Mapping[str, bytes] | None = None) -> None:
+        record = self.journal.append(event, blobs)
+        level = _NOTABLE.get(type(event))
+        if level and diagnostics.wanted(level):
+            fields = {key: getattr(event, key) for key in _REPORTED_FIELDS if hasattr(event, key)}
+            session = self.journal.session
+            diagnostics.report(
+                level, event.type, session=session, run=record.run, seq=record.seq, **fields
+            )
+
+    @property
+    def _paused(self) -> bool:
+        return self._suspended and self.state.phase != "idle" and not self.state.run.stop
+
+    def _observe(self, event: ev.Event, blobs: Mapping[str, bytes] | None = None) -> None:
+        self.append(event, blobs)
+        self._advance()
+
+    def _advance(self) -> None:
+        if self._resting.is_set():
+            return
+        try:
+            while not self._paused and (steps := self._steps()):
+                for event in steps:
+                    self.append(event)
+                    self._act(event)
+            self._wait_or_rest()
+        except Exception as error:
+            self._fail(error)
+
+    def _steps(self) -> list[ev.Event]:
+        state = self.state
+        if state.phase == "preparing":
+            if prompt := self.next_prompt:
+                self.next_prompt = None
+                return [prompt]
+            if awaits_output_check(state):
+                return [self._check_output()]
+        steps = decide(state)
+        if steps and type(steps[0]) is ev.ModelRequested and state.run.not_before > now():
+            self._after((state.run.not_before - now()) / 1000, self._advance)
+            return []
+        return steps
+
+    def _act(self, event: ev.Event) -> None:
+        if type(event) is ev.ModelRequested:
+            self._start("model", self._call_model)
+        elif type(event) is ev.ToolStarted:
+            self._start(event.index, partial(self._run_tool, event))
+
+    def _wait_or_rest(self) -> None:
+        phase, approver = self.state.phase, self._setup.approver
+        if self._paused:
+            if phase != "tooling" or not self._actions:
+                self._rest()
+        elif phase == "waiting" and approver:
+            if "approval" not in self._actions:
+                self._start("approval", partial(self._ask, approver))
+        elif phase in ("idle", "waiting"):
+            self._rest()
+
+    def _start(self, name: object, action: Callable[[], Awaitable[Observation]]) -> None:
+        async def perform() -> None:
+            try:
+                observation = await action()
+                # A tool may return in spite of being cancelled, after its call was closed.
+                if self._actions.get(name) is task and not self._resting.is_set():
+                    del self._actions[name]
+                    self._observe(*observation)
+            except Exception as error:
+                self._fail(error)
+
+        task = self._loop.create_task(perform(), context=self._variables.copy())
+        self._actions[name] = task
+
+    async def _call_model(self) -> Observation:
+        route = self._setup.routes[self.state.run.model.name]
+        return await self._caller.call(self.journal, route), None
+
+    async def _run_tool(self, started: ev.ToolStarted) -> Observation:
+        journal, outer = self.journal, ENCLOSING.get()
+        parent = ev.Parent(journal.session, self.state.run.id, call_key(journal, started.index))
+        sessions = frozenset({(self._db_name, journal.session)})
+        ENCLOSING.set(Enclosing(parent, sessions | outer.sessions if outer else sessions))
+        tool = self._setup.tools.get(started.name)
+        return await invoke(journal, tool, started.index, self.context)
+
+    async def _ask(self, approver: Approver) -> Observation:
+        batch = self.state.batch
+        await self.journal.flush()
+        approved: list[int] = []
+        denied: list[int] = []
+        for index in batch.asked:
+            answer = approver(batch.calls[index])
+            answer = await answer if isawaitable(answer) else answer
+            (approved if answer is True else denied).append(index)
+        by = getattr(approver, "__name__", "approver")
+        return ev.ApprovalDecided(by, tuple(approved), tuple(denied)), None
+
+    def _check_output(self) -> ev.OutputChecked:
+        run = self.state.run
+        output_type = self.output_type or OutputType(run.options.output_schema)
+        try:
+            self.output = output_type.parse(visible_text(run.text))
+        except ValueError as error:
+            return ev.OutputChecked(str(error))
+        return ev.OutputChecked()
+
+    def _after(self, seconds: float, callback: Callable[[], None]) -> None:
+        self._timers.append(self._loop.call_later(seconds, callback))
+
+    def _fail(self, error: BaseException) -> None:
+        self._error = self._error or error
+        self._rest()
+
+    def _rest(self) -> None:
+        """At once, so that no action appends to a call that has been closed."""
+        if not self._resting.is_set():
+            self._resting.set()
+            for action in self._actions.values():
+                action.cancel()
+            while self._timers:
+                self._timers.pop().cancel()
+
+    async def _settle(self) -> None:
+        actions, self._actions = list(self._actions.values()), {}
+        if actions:
+            await asyncio.wait(actions, timeout=CLEAN_UP_SECONDS)
+        await self.journal.flush()

@@ -1,0 +1,76 @@
+"""An agent's configuration, checked."""
+
+import json
+import math
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from turnlog.core.relay import Callbacks
+from turnlog.core.routes import Route
+from turnlog.core.tools.output import OutputType
+from turnlog.core.tools.seam import Tool
+from turnlog.events import Options, ToolCall, codec
+from turnlog.events.errors import InputError
+
+Approver = Callable[[ToolCall], bool | Awaitable[bool]]
+
+# Parameters are logged, so none may be a credential or stand in for what the log renders.
+_RESERVED = re.compile(
+    r"^(model|messages|tools|functions|stream|n|base_url|api_base|fallbacks|(num|max)_retries)$"
+    r"|api_key|secret|password|credentials|headers|(session|access|auth|ad|api)_token$"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup:
+    options: Options
+    routes: Mapping[str, Route]
+    tools: Mapping[str, Tool]
+    system: str | None
+    workspace: Path | None
+    approver: Approver | None
+    channel: Callable[[str], Callbacks] | None
+    tags: tuple[str, ...]
+    output_type: OutputType | None
+    max_concurrent_runs: int
+    max_queued: int
+    debounce: float
+
+    def __post_init__(self) -> None:
+        unpriced = [name for name, route in self.routes.items() if not route.info.priced]
+        if self.options.max_cost is not None and unpriced:
+            raise InputError(
+                f"max_cost needs a price for {unpriced[0]}; set one under [models] in turnlog.toml"
+            )
+
+
+def tools_by_name(tools: Sequence[Tool]) -> dict[str, Tool]:
+    named: dict[str, Tool] = {}
+    for tool in tools:
+        if named.setdefault(tool.spec.name, tool) is not tool:
+            raise InputError(f"two tools are named {tool.spec.name!r}")
+    return named
+
+
+def checked_params(params: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy in plain JSON values, as the log will give them back."""
+    try:
+        text = json.dumps(dict(params), allow_nan=False, ensure_ascii=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"model parameters must be JSON values: {error}") from None
+    plain: dict[str, Any] = json.loads(codec.clean_text(text))
+    for name in plain:
+        if _RESERVED.search(name):
+            raise InputError(f"{name!r} cannot be a model parameter; see the option for it")
+    return plain
+
+
+def check_numbers(least: float, *, whole: bool = False, **numbers: float | None) -> None:
+    for name, value in numbers.items():
+        kinds = int if whole else (int, float)
+        if value is not None and not (isinstance(value, kinds) and least <= value < math.inf):
+            noun = "a whole number" if whole else "a number"
+            raise InputError(f"{name} must be {noun} of at least {least:g}, not {value!r}")
