@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from msgspec.structs import replace
+
 from turnlog.core.models.catalog import ModelInfo, ModelSettings, describe
 from turnlog.core.models.seam import Endpoint, Transport
 from turnlog.core.models.transports import transport_name
@@ -55,10 +57,12 @@ def plan_routes(
         name = model if isinstance(model, str) else model.name
         if name in routes:
             continue
-        info = describe(name, settings.get(name) if isinstance(model, str) else model.settings)
-        window = context_window or info.window
+        known = settings.get(name) if isinstance(model, str) else model.settings
+        if context_window:
+            known = replace(known or ModelSettings(), context_window=context_window)
+        info = describe(name, known)
         if not isinstance(model, str):
-            choice = ModelChoice(name, None, "local", (), window, None, info.vision)
+            choice = ModelChoice(name, None, "local", (), info.window, None, info.vision)
             routes[name] = Route(choice, info, {None: Endpoint()}, model)
             continue
         first = next(iter(routes.values())).info if routes else info
@@ -70,7 +74,7 @@ def plan_routes(
             given.api_base and _public_url(given.api_base),
             transport,
             tuple(keys),
-            window,
+            info.window,
             info.max_tokens,
             info.vision,
         )

@@ -103,8 +103,8 @@ class Runtime:
 
     async def _look_again(self, owner: Owner) -> None:
         """After unlocking: a sender that found the session locked has left its message to us."""
-        queued = bool(owner.state.queue) and not owner.awaits_approval
-        if queued or await self.backend.read(partial(inbox.letters, session=owner.session)):
+        letters = await self.backend.read(partial(inbox.letters, session=owner.session))
+        if letters or (owner.state.queue and not owner.awaits_approval):
             self.drain(owner.session)
 
     async def _deliver(self, session: str) -> None:
