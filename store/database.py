@@ -4,7 +4,7 @@ Queries are written once, in SQL that every database understands, with `?` for p
 """
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal, Protocol
 
@@ -37,6 +37,15 @@ class Database(Protocol):
 
     def reset_projections(self) -> None:
         """Makes the projection tables and the views anew, empty, inside a transaction."""
+
+    def reclaim_space(self) -> bool:
+        """Gives back the space of deleted rows and leaves none of their bytes behind.
+
+        Not inside a transaction. False, after a short wait, if a reader kept it from finishing.
+        """
+
+    def user_query(self, sql: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
+        """The columns and rows of one statement that only reads. Its faults are InputErrors."""
 
     def close(self) -> None: ...
 

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from turnlog.events.errors import InputError, StoreError
-from turnlog.store import schema
+from turnlog.store import schema, sqlite_query
 from turnlog.store.database import Access, Release
 from turnlog.store.file_locks import FileLocks
 
 BUSY_SECONDS = 60
+READER_SECONDS = 2
 
 
 class Sqlite:
@@ -149,6 +150,19 @@ class Sqlite:
         for name, select in schema.VIEWS.items():
             self.execute(f"DROP VIEW IF EXISTS {name}")
             self.execute(f"CREATE VIEW {name} AS {select}")
+
+    def reclaim_space(self) -> bool:
+        self.execute("PRAGMA secure_delete = ON")
+        self.execute("VACUUM")
+        # Writers queue behind this checkpoint, so it must not wait long for a reader.
+        self.execute(f"PRAGMA busy_timeout = {READER_SECONDS * 1000}")
+        try:
+            return not self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+        finally:
+            self.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
+
+    def user_query(self, sql: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
+        return sqlite_query.run(lambda: self._connect("read"), sql)
 
     def close(self) -> None:
         self.connection.close()
