@@ -62,7 +62,9 @@ def plan_routes(
             known = replace(known or ModelSettings(), context_window=context_window)
         info = describe(name, known)
         if not isinstance(model, str):
-            choice = ModelChoice(name, None, "local", (), info.window, None, info.vision)
+            choice = ModelChoice(
+                name, None, "local", (), info.window, None, info.vision, info.provider
+            )
             routes[name] = Route(choice, info, {None: Endpoint()}, model)
             continue
         first = next(iter(routes.values())).info if routes else info
@@ -77,6 +79,7 @@ def plan_routes(
             info.window,
             info.max_tokens,
             info.vision,
+            info.provider,
         )
         endpoints: dict[str | None, Endpoint] = {
             label: Endpoint(given.api_base, key, given.headers) for label, key in keys.items()

@@ -28,7 +28,13 @@ from turnlog.events.context import (
     PromptBuilt,
     RepairApplied,
 )
-from turnlog.events.imported import CompactionImported, MessageImported
+from turnlog.events.imported import (
+    CallImported,
+    CompactionImported,
+    ImportedCall,
+    MessageImported,
+    SessionImported,
+)
 from turnlog.events.model import (
     CallEnded,
     ModelDelta,
@@ -67,6 +73,7 @@ __all__ = [
     "ApprovalRequested",
     "AttemptStarted",
     "CallEnded",
+    "CallImported",
     "Cause",
     "CompactionFailed",
     "CompactionFinished",
@@ -78,6 +85,7 @@ __all__ = [
     "Edit",
     "Event",
     "Image",
+    "ImportedCall",
     "InputAdded",
     "InputQueued",
     "Insert",
@@ -112,6 +120,7 @@ __all__ = [
     "RunStopping",
     "Section",
     "SessionForked",
+    "SessionImported",
     "SkippedImage",
     "Thinking",
     "Tokens",

@@ -1,13 +1,60 @@
-"""History that turnlog did not run itself."""
+"""History that turnlog did not run itself. It belongs to no run, and keeps its source's times.
 
-from turnlog.events.base import Event
+`sources`, `id` and `request` are digests of the source's ids, never of its content. They are how
+a later import knows what it has seen, so redaction must leave them as they are.
+"""
+
+from typing import Literal
+
+from turnlog.events.base import Cause, Event, Value
 from turnlog.events.content import Message
+from turnlog.events.model import Rates, Tokens
+
+
+class ImportedCall(Value, frozen=True):
+    """A call to a model. Its request was never recorded, so it has no number and no digest."""
+
+    id: str
+    model: str
+    provider: str = ""
+    request: str = ""  # tells apart two calls that share an id
+    started: int | None = None  # Unix milliseconds; None: not recorded
+    usage: Tokens | None = None  # None: not recorded
+    cost: float | None = None  # None: neither recorded nor priced
+    rates: Rates | None = None  # only where turnlog priced it
+    cause: Cause | None = None  # why it failed or was aborted
+    message: str = ""  # the error
+
+
+class SessionImported(Event, frozen=True):
+    """The first own event of an imported session, and of each branch of one."""
+
+    type = "session.imported"
+
+    format: Literal["pi", "claude-code", "codex"]
+    cwd: str = ""
+    parent: str | None = None  # the session whose sub-agent this is
+    copied_from: str | None = None  # a session whose calls this one may repeat
 
 
 class MessageImported(Event, frozen=True):
     type = "message.imported"
 
     message: Message
+    sources: tuple[str, ...] = ()  # its records in a transcript; none for a run's `history`
+    call: ImportedCall | None = None  # the call that wrote this reply, if it counts here
+    copy: bool = False  # that call, and the tools that it called, count elsewhere
+    continues: int | None = None  # an earlier import saw only the start of this reply, there
+
+
+class CallImported(Event, frozen=True):
+    """A call that left no reply, or fuller figures for the call at `replaces`."""
+
+    type = "call.imported"
+
+    call: ImportedCall
+    sources: tuple[str, ...] = ()
+    replaces: int | None = None
 
 
 class CompactionImported(Event, frozen=True):
@@ -16,3 +63,4 @@ class CompactionImported(Event, frozen=True):
     summary: str
     keep_from: int | None = None  # the first message kept; None: none is
     tokens_before: int | None = None
+    sources: tuple[str, ...] = ()

@@ -15,6 +15,7 @@ class ModelChoice(Value, frozen=True):
     window: int | None = None
     max_tokens: int | None = None  # sent when the user gave none, where the provider needs one
     vision: bool | None = None
+    provider: str = ""  # what the name resolves to; empty if unknown
 
 
 class Options(Value, frozen=True):

@@ -227,7 +227,7 @@ def compaction_skipped(state: State, event: ev.CompactionSkipped, seq: int, time
 
 def session_forked(state: State, event: ev.SessionForked, seq: int, time: int) -> None:
     """The fork takes the history, and none of the parent's spend, queue or work in flight."""
-    state.usage, state.queue = Usage(), {}
+    state.usage, state.queue, state.imported = Usage(), {}, imported.Imported()
     if run := state.last_run:
         run.usage, run.inherited = Usage(), True
     if call := state.last_call:

@@ -3,16 +3,57 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from turnlog import events as ev
+from turnlog.projections.machine import require
+from turnlog.projections.usage import Usage, count_call, count_tokens
 
 if TYPE_CHECKING:
     from turnlog.projections.state import SessionState as State
 
 
+class ToolUse(NamedTuple):
+    seq: int  # of the reply
+    position: int
+    name: str
+    time: int
+
+
+@dataclass(slots=True)
+class Imported:
+    """The session's own imported work."""
+
+    calls: dict[int, tuple[int, ev.ImportedCall]] = field(default_factory=dict)  # seq: time, call
+    open_tools: dict[str, ToolUse] = field(default_factory=dict)  # by call id
+    answered: ToolUse | None = None  # by the last message
+
+
+def session_imported(state: State, event: ev.SessionImported, seq: int, time: int) -> None:
+    state.imported = Imported()
+
+
 def message_imported(state: State, event: ev.MessageImported, seq: int, time: int) -> None:
-    state.context.add(seq, event.message)
+    message, imported = event.message, state.imported
+    state.context.add(seq, message)
+    if event.continues is not None:
+        state.context.edit(seq, ev.Merge(seq, event.continues))
+    if event.call:
+        _count(state, event.call, seq, time)
+    imported.answered = imported.open_tools.pop(message.call_id, None) if message.call_id else None
+    if event.sources and not event.copy:
+        for position, call in enumerate(message.calls):
+            imported.open_tools[call.id] = ToolUse(seq, position, call.name, time)
+
+
+def call_imported(state: State, event: ev.CallImported, seq: int, time: int) -> None:
+    if event.replaces is not None:
+        require(event.replaces in state.imported.calls, "there is no imported call to replace")
+        seq = event.replaces
+        time, replaced = state.imported.calls[seq]
+        _discount(state.usage, replaced)
+    _count(state, event.call, seq, time)
 
 
 def compaction_imported(state: State, event: ev.CompactionImported, seq: int, time: int) -> None:
@@ -21,7 +62,24 @@ def compaction_imported(state: State, event: ev.CompactionImported, seq: int, ti
     context.summarise(seq, count, event.summary)
 
 
+def _count(state: State, call: ev.ImportedCall, seq: int, time: int) -> None:
+    state.imported.calls[seq] = time, call
+    count_call(state.usage)
+    count_tokens(state.usage, call.usage, call.cost)
+
+
+def _discount(usage: Usage, call: ev.ImportedCall) -> None:
+    counted = Usage()
+    count_call(counted)
+    count_tokens(counted, call.usage, call.cost)
+    for name in Usage.__struct_fields__:
+        if amount := getattr(counted, name):
+            setattr(usage, name, getattr(usage, name) - amount)
+
+
 FOLDS: dict[type[ev.Event], Callable[[State, Any, int, int], None]] = {
+    ev.SessionImported: session_imported,
     ev.MessageImported: message_imported,
+    ev.CallImported: call_imported,
     ev.CompactionImported: compaction_imported,
 }

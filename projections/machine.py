@@ -27,6 +27,7 @@ def last_result(event: Event, open_tools: int) -> bool:
 # From, event, to, guard. The first row that fits wins.
 TABLE: tuple[tuple[Phase, str, Phase, Guard | None], ...] = (
     ("idle", "run.started", "preparing", None),
+    ("idle", "session.imported", "idle", None),
     ("idle", "message.imported", "idle", None),
     ("idle", "compaction.imported", "idle", None),
     ("preparing", "input.added", "preparing", None),
@@ -68,6 +69,7 @@ NOTES = (
     "keys.cooling",
     "run.resumed",
     "run.stopping",
+    "call.imported",
     "session.forked",
     "log.redacted",
     "log.pruned",

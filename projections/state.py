@@ -14,6 +14,7 @@ from turnlog.events.deltas import Delta, event_to_piece
 from turnlog.events.errors import IllegalEventError
 from turnlog.projections.context import Context
 from turnlog.projections.folds import FOLDS
+from turnlog.projections.imported import Imported
 from turnlog.projections.machine import advance, require
 from turnlog.projections.run import Run
 from turnlog.projections.usage import Usage
@@ -32,6 +33,7 @@ class SessionState:
         self.context = Context()
         self.usage = Usage()  # of the session's own calls, not those of a parent
         self.calls = 0
+        self.imported = Imported()
         self.queue: dict[int, Queued] = {}
         self.delivered: list[Queued] = []  # by the last input
         self.learnt_windows: dict[ModelChoice, int] = {}

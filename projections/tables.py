@@ -32,10 +32,11 @@ class RunRow(NamedTuple):
 
 class ModelCallRow(NamedTuple):
     seq: int
-    number: int
+    number: int | None  # None for an imported call, whose request is not recorded
     run: str | None
     started: int
     model: str
+    provider: str | None
     key_name: str | None
     purpose: str
     status: str = "open"  # then responded or failed
@@ -49,6 +50,8 @@ class ModelCallRow(NamedTuple):
     cache_read: int | None = None
     cache_write: int | None = None
     reasoning: int | None = None
+    source_id: str | None = None  # only of an imported call
+    source_request: str | None = None
 
 
 class ToolCallRow(NamedTuple):
@@ -68,7 +71,15 @@ class InputRow(NamedTuple):
     delivered: int
 
 
-Row = RunRow | ModelCallRow | ToolCallRow | InputRow
+class ImportRow(NamedTuple):
+    seq: int
+    format: str
+    cwd: str | None
+    parent_session: str | None
+    copied_from: str | None
+
+
+Row = RunRow | ModelCallRow | ToolCallRow | InputRow | ImportRow
 
 
 class Table(NamedTuple):
@@ -81,6 +92,7 @@ TABLES: dict[type[Row], Table] = {
     ModelCallRow: Table("proj_model_calls", 1),
     ToolCallRow: Table("proj_tool_calls", 2),
     InputRow: Table("proj_inputs", 1),
+    ImportRow: Table("proj_imports", 1),
 }
 
 
@@ -125,11 +137,11 @@ def _model_call(state: SessionState, record: ev.Record) -> list[Row]:
     if call.inherited:
         return []
     asked, ended = call.requested, call.ended
-    start = call.seq, call.number, record.run, call.time, asked.model, asked.key, asked.purpose
+    route = asked.model, state.run.model.provider or None, asked.key
+    start = call.seq, call.number, record.run, call.time, *route, asked.purpose
     if ended is None:
         return [ModelCallRow(*start)]
     failure = ended if isinstance(ended, ev.ModelFailed) else None
-    used = ended.usage
     return [
         ModelCallRow(
             *start,
@@ -139,13 +151,17 @@ def _model_call(state: SessionState, record: ev.Record) -> list[Row]:
             failure.cause if failure else None,
             failure.retry_after if failure else None,
             ended.cost,
-            *(
-                (used.input, used.output, used.cache_read, used.cache_write, used.reasoning)
-                if used
-                else (None, None, None, None, None)
-            ),
+            *_counts(ended.usage),
         )
     ]
+
+
+def _counts(
+    used: ev.Tokens | None,
+) -> tuple[int | None, int | None, int | None, int | None, int | None]:
+    if used is None:
+        return None, None, None, None, None
+    return used.input, used.output, used.cache_read, used.cache_write, used.reasoning
 
 
 def _tool_call(state: SessionState, record: ev.Record) -> list[Row]:
@@ -167,6 +183,39 @@ def _delivered(state: SessionState, record: ev.Record) -> list[Row]:
     return [InputRow(queued.seq, queued.message.id, 1) for queued in state.delivered]
 
 
+def _import(state: SessionState, record: ev.Record) -> list[Row]:
+    event = record.event
+    assert isinstance(event, ev.SessionImported)
+    return [ImportRow(record.seq, event.format, event.cwd or None, event.parent, event.copied_from)]
+
+
+def _imported_call(state: SessionState, record: ev.Record) -> list[Row]:
+    """Where a source has one time for a call, that is its start, and its end is unknown."""
+    seq = getattr(record.event, "replaces", None) or record.seq
+    time, call = state.imported.calls[seq]
+    started, ended = (time, None) if call.started is None else (call.started, time)
+    start = seq, None, None, started, call.model, call.provider or None, None, "answer"
+    end = "failed" if call.cause else "responded", ended, None, call.cause, None, call.cost
+    return [ModelCallRow(*start, *end, *_counts(call.usage), call.id, call.request)]
+
+
+def _imported_message(state: SessionState, record: ev.Record) -> list[Row]:
+    event = record.event
+    assert isinstance(event, ev.MessageImported)
+    message = event.message
+    rows = _imported_call(state, record) if event.call else []
+    if use := state.imported.answered:
+        start = use.seq, use.position, None, use.name, use.time
+        outcome = "error" if message.is_error else "ok"
+        ended = max(record.time, use.time)
+        rows.append(ToolCallRow(*start, ended, outcome, text_tokens(message.text)))
+    if message.calls and event.sources and not event.copy:
+        outcome = "skipped" if message.unfinished else "unknown"
+        for position, call in enumerate(message.calls):
+            rows.append(ToolCallRow(record.seq, position, None, call.name, None, None, outcome))
+    return rows
+
+
 _PROJECTIONS: dict[type[ev.Event], Callable[[SessionState, ev.Record], list[Row]]] = {
     ev.RunStarted: _run,
     ev.RunResumed: _run,
@@ -183,4 +232,7 @@ _PROJECTIONS: dict[type[ev.Event], Callable[[SessionState, ev.Record], list[Row]
     ev.ToolFinished: _tool_call,
     ev.InputQueued: _queued,
     ev.InputAdded: _delivered,
+    ev.SessionImported: _import,
+    ev.MessageImported: _imported_message,
+    ev.CallImported: _imported_call,
 }

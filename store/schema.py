@@ -67,10 +67,11 @@ PROJECTIONS = {
     "proj_model_calls": """CREATE TABLE proj_model_calls (
     session INTEGER NOT NULL,
     seq INTEGER NOT NULL,
-    number INTEGER NOT NULL,
+    number INTEGER,
     run TEXT,
     started INTEGER NOT NULL,
     model TEXT NOT NULL,
+    provider TEXT,
     key_name TEXT,
     purpose TEXT NOT NULL,
     status TEXT NOT NULL,
@@ -84,6 +85,8 @@ PROJECTIONS = {
     cache_read INTEGER,
     cache_write INTEGER,
     reasoning INTEGER,
+    source_id TEXT,
+    source_request TEXT,
     PRIMARY KEY (session, seq)
 ) WITHOUT ROWID""",
     "proj_tool_calls": """CREATE TABLE proj_tool_calls (
@@ -105,9 +108,19 @@ PROJECTIONS = {
     delivered INTEGER NOT NULL,
     PRIMARY KEY (session, seq)
 ) WITHOUT ROWID""",
+    "proj_imports": """CREATE TABLE proj_imports (
+    session INTEGER NOT NULL,
+    seq INTEGER NOT NULL,
+    format TEXT NOT NULL,
+    cwd TEXT,
+    parent_session TEXT,
+    copied_from TEXT,
+    PRIMARY KEY (session, seq)
+) WITHOUT ROWID""",
 }
 
 INDEXES = (
+    "CREATE INDEX proj_source_ids ON proj_model_calls (source_id) WHERE source_id IS NOT NULL",
     "CREATE INDEX proj_open_runs ON proj_runs (session) WHERE status = 'open'",
     "CREATE INDEX proj_failed_calls ON proj_model_calls (ended) WHERE cause IS NOT NULL",
     "CREATE INDEX proj_message_ids ON proj_inputs (session, message_id)",
@@ -138,10 +151,14 @@ SELECT s.name AS session, seq, run, started, ended, status, model, attempts, cau
     parent_session, parent_run, parent_call
 FROM proj_runs r JOIN log_sessions s ON s.id = r.session""",
     "model_calls": """
-SELECT s.name AS session, seq, number, run, started, ended, first_token_ms, model, key_name,
-    purpose, status, cause, input, output, cache_read, cache_write, reasoning, cost
+SELECT s.name AS session, seq, number, run, started, ended, first_token_ms, model, provider,
+    key_name, purpose, status, cause, input, output, cache_read, cache_write, reasoning, cost
 FROM proj_model_calls c JOIN log_sessions s ON s.id = c.session""",
     "tool_calls": """
 SELECT s.name AS session, seq, position, run, t.name, started, ended, outcome, result_tokens
 FROM proj_tool_calls t JOIN log_sessions s ON s.id = t.session""",
+    # An imported session has no runs, so an imported sub-agent's parent is named here.
+    "imports": """
+SELECT s.name AS session, format, cwd, parent_session
+FROM proj_imports i JOIN log_sessions s ON s.id = i.session""",
 }
