@@ -1,0 +1,65 @@
+"""Whole sessions as JSON lines, with all that `verify` needs. `import` reads them back."""
+
+import re
+from collections.abc import Iterable, Iterator
+from heapq import merge
+from operator import itemgetter
+from typing import IO
+
+import msgspec
+
+from turnlog.events import codec
+from turnlog.events.deltas import piece_to_event
+from turnlog.store import exchange, read
+from turnlog.store.appender import Session
+from turnlog.store.database import Database
+
+_COLUMNS = "seq, time, type, run, state, data, salt, digest, chain"
+_BLOB_KEY = re.compile(r'"blob":"([0-9a-f]{64})"')
+
+
+def write_jsonl(db: Database, sessions: Iterable[Session | str], stream: IO[bytes]) -> int:
+    """Gives the number of sessions written.
+
+    A fork brings its ancestors whole, since a later event of theirs may vouch for a redaction.
+    """
+    encode = msgspec.json.Encoder().encode
+    with db.snapshot():
+        known = {session.id: session for session in read.all_sessions(db)}
+        wanted: set[int | None] = set()
+        for given in sessions:
+            key = read.get_session(db, given if isinstance(given, str) else given.name).id
+            while key in known and key not in wanted:
+                wanted.add(key)
+                key = known[key].parent
+        stream.write(encode(exchange.Opening(exchange.FORMAT)) + b"\n")
+        written_blobs: set[str] = set()
+        for session in known.values():
+            if session.id in wanted:
+                for line in _lines(db, session, known.get(session.parent), written_blobs):
+                    stream.write(encode(line) + b"\n")
+        stream.write(encode(exchange.Closing(len(wanted))) + b"\n")
+    return len(wanted)
+
+
+def _lines(
+    db: Database, session: Session, parent: Session | None, written_blobs: set[str]
+) -> Iterator[msgspec.Struct]:
+    name, span = session.name, (session.forked_at, session.head)
+    yield exchange.SessionLine(
+        name, session.head, parent.name if parent else None, session.forked_at
+    )
+    events = read.event_rows(db, session, *span, _COLUMNS)
+    for row in merge(events, read.delta_rows(db, session, *span), key=itemgetter(0)):
+        if len(row) == 5:
+            delta = msgspec.Raw(codec.encode(piece_to_event(*row[2:])))
+            yield exchange.DeltaLine(name, row[0], row[1], delta)
+            continue
+        seq, time, kind, run, state, data, *proof = row
+        for key in sorted(set(_BLOB_KEY.findall(data)) - written_blobs):
+            written_blobs.add(key)
+            yield from (exchange.BlobLine(*blob) for blob in read.blobs(db, [key]).items())
+        packed = exchange.pack(kind, data)
+        yield exchange.EventLine(
+            kind, name, seq, time, run, state, packed, *(p.hex() for p in proof)
+        )
