@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from heapq import merge
 from operator import itemgetter
-from typing import IO
+from typing import IO, Any
 
 import msgspec
 
@@ -50,7 +50,8 @@ def _lines(
         name, session.head, parent.name if parent else None, session.forked_at
     )
     events = read.event_rows(db, session, *span, _COLUMNS)
-    for row in merge(events, read.delta_rows(db, session, *span), key=itemgetter(0)):
+    deltas: Iterator[Any] = read.delta_rows(db, session, *span)
+    for row in merge(events, deltas, key=itemgetter(0)):
         if len(row) == 5:
             delta = msgspec.Raw(codec.encode(piece_to_event(*row[2:])))
             yield exchange.DeltaLine(name, row[0], row[1], delta)
