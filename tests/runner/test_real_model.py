@@ -1,0 +1,69 @@
+"""Against llama.cpp and a 135M model with a window of 1,024 tokens."""
+
+import json
+from urllib.request import ProxyHandler, Request, build_opener
+
+import pytest
+
+import turnlog
+from support.needs import service
+from support.runs import logged
+
+MODEL = "openai/smollm2"
+# This model calls a tool only after it has seen an example.
+ROME = {"name": "get_weather", "arguments": '{"city": "Rome"}'}
+EXAMPLE = [
+    {"role": "user", "content": "What is the weather in Rome?"},
+    {"role": "assistant", "tool_calls": [{"id": "a", "type": "function", "function": ROME}]},
+    {"role": "tool", "tool_call_id": "a", "content": "rainy, 12 C"},
+    {"role": "assistant", "content": "It is rainy, 12 C in Rome."},
+]
+
+
+@pytest.fixture
+def llama():
+    return service("TURNLOG_TEST_LLAMA", "a llama.cpp server")
+
+
+def agent_at(llama, db, **options):
+    repeatable = {"temperature": 0, "max_tokens": 40, "params": {"cache_prompt": False}}
+    return turnlog.Agent(MODEL, db=db, api_base=llama, **repeatable, **options)
+
+
+def usage_by_the_server(llama, request):
+    body, headers = json.dumps(request).encode(), {"Content-Type": "application/json"}
+    asked = Request(f"{llama}/chat/completions", body, headers)
+    with build_opener(ProxyHandler({})).open(asked) as reply:
+        usage = json.load(reply)["usage"]
+    return usage["prompt_tokens"], usage["completion_tokens"]
+
+
+@pytest.mark.parametrize("transport", ["direct", "litellm"])
+async def test_it_calls_a_tool_and_streams_an_answer_with_the_servers_usage(db, llama, transport):
+    cities, shown = [], []
+
+    def get_weather(city: str) -> str:
+        """Get the weather in a city."""
+        cities.append(city)
+        return "sunny, 21 C"
+
+    result = await agent_at(llama, db, tools=[get_weather], transport=transport).run(
+        "What is the weather in Paris?", session="s", history=EXAMPLE, on_partial_reply=shown.append
+    )
+    assert cities == ["Paris"] and "21" in result.text
+    assert len(shown) > 3 and "".join(shown) == result.text
+    with turnlog.open(db) as log:
+        for call, response in enumerate(logged(db, "model.responded"), 1):
+            counted = usage_by_the_server(llama, log.request("s", call))
+            assert (response.usage.prompt, response.usage.output) == counted
+
+
+async def test_a_conversation_outgrows_the_window_and_goes_on(db, llama):
+    story = "The ferry left the harbour at dawn and crossed the grey bay to the island. " * 17
+    async with agent_at(llama, db) as agent:
+        for day in range(1, 6):
+            result = await agent.run(f"Day {day}. {story}Where did the ferry go?", session="s")
+            assert result.status == "completed" and result.text
+    first = logged(db, "model.failed")[0]
+    assert (first.cause, first.window) == ("overflow", 1024)
+    assert logged(db, "compaction.finished")
