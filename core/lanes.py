@@ -7,8 +7,7 @@ from weakref import WeakValueDictionary
 
 from turnlog.core.nesting import ENCLOSING
 from turnlog.events.errors import InputError
-from turnlog.store.backend import Backend
-from turnlog.store.database import Release
+from turnlog.store.backend import Backend, Unlock
 
 POLL_SECONDS = 0.02
 BRIEF_TRIES = 4  # enough to outlast a reader that only checks whether the session is locked
@@ -36,7 +35,7 @@ class Lanes:
                 await held.enter_async_context(queue)
             release = await self._lock(session, wait)
             if release:
-                held.callback(release)
+                held.push_async_callback(release)
                 if not enclosing:  # else it borrows its parent's slot
                     await held.enter_async_context(self._slots)
             yield release is not None
@@ -45,7 +44,7 @@ class Lanes:
         for repayment in self._repayments:
             repayment.cancel()
 
-    async def _lock(self, session: str, wait: bool) -> Release | None:
+    async def _lock(self, session: str, wait: bool) -> Unlock | None:
         tries = 0
         while not (release := await self._backend.try_lock(session)):
             tries += 1

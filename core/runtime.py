@@ -26,6 +26,7 @@ from turnlog.store.database import Database
 from turnlog.store.journal import Journal, Writer
 
 REMEMBERED_SESSIONS = 32  # whose folds are kept between runs
+RETRY_SECONDS = 0.5
 
 
 class Runtime:
@@ -33,6 +34,7 @@ class Runtime:
         self.setup, self.backend = setup, backend
         self._secrets = secrets_of(setup.routes)
         self._owners: dict[str, Owner] = {}
+        self._opening = 0  # sessions that are locked and have no owner yet
         self._writer = Writer(backend)
         self._lanes = Lanes(backend, setup.max_concurrent_runs)
         self._caller = ModelCaller(backend)
@@ -52,7 +54,11 @@ class Runtime:
                 yield None
                 return
             known = self._remembered.pop(session, None)
-            appender, letters = await self.backend.read(partial(_open, session, known))
+            self._opening += 1
+            try:
+                appender, letters = await self.backend.read(partial(_open, session, known))
+            finally:
+                self._opening -= 1
             appender.secrets = self._secrets
             journal = Journal(appender, self._writer)
             owner = self._owners[session] = Owner(journal, self.setup, self._caller, self.backend)
@@ -145,14 +151,18 @@ class Runtime:
             del self._remembered[next(iter(self._remembered))]
 
     async def _watch_inbox(self) -> None:
+        mark = None
         while True:
-            await self.backend.inbox_changed()
+            mark = await self.backend.inbox_changed(mark)
             try:
-                if self._owners:
+                # Reads end in order, so a session that is being opened has its owner after this.
+                if self._owners or self._opening:
                     for session in await self.backend.read(inbox.addressees):
                         await self._deliver(session)
             except StoreError as error:
                 diagnostics.report(logging.WARNING, "cannot read the inbox", error=str(error))
+                mark = None
+                await asyncio.sleep(RETRY_SECONDS)
 
     async def _drain(self, session: str) -> None:
         try:

@@ -1,12 +1,13 @@
 """A database for code on an event loop: blocking work runs on a connection's own thread."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Protocol, TypeVar
 
-from turnlog.store.database import Database, Location, Release, resolve
+from turnlog.store.database import Database, Location, is_postgres, resolve
 
 T = TypeVar("T")
+Unlock = Callable[[], Awaitable[None]]
 
 
 class Backend(Protocol):
@@ -19,18 +20,27 @@ class Backend(Protocol):
     def read(self, work: Callable[[Database], T]) -> asyncio.Future[T]:
         """On a connection of its own, so that a long read delays no commit."""
 
-    async def try_lock(self, session: str) -> Release | None: ...
+    async def try_lock(self, session: str) -> Unlock | None: ...
 
-    async def inbox_changed(self) -> None:
-        """Returns when another process may have posted to the inbox."""
+    async def inbox_changed(self, since: int | None = None) -> int:
+        """Returns when any process may have posted to the inbox since the mark that it last gave.
 
-    async def log_changed(self) -> None:
-        """Returns when any process may have appended to the log."""
+        Look after each return, and pass the mark back: then nothing is missed in between.
+        With no mark it returns soon.
+        """
+
+    async def log_changed(self, since: int | None = None) -> int:
+        """The same, for appends to the log."""
 
     async def close(self) -> None: ...
 
 
 async def open_backend(location: Location | None, *, create: bool = True) -> Backend:
+    location = resolve(location)
+    if is_postgres(location):
+        from turnlog.store.postgres_backend import PostgresBackend
+
+        return await PostgresBackend.open(location, create=create)
     from turnlog.store.sqlite_backend import SqliteBackend
 
-    return await SqliteBackend.open(resolve(location), create=create)
+    return await SqliteBackend.open(location, create=create)

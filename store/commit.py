@@ -5,10 +5,9 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any
 
-from turnlog.events.errors import StoreError
 from turnlog.projections.tables import TABLES, Row, Rows
 from turnlog.store.appender import Append
-from turnlog.store.database import Database
+from turnlog.store.database import ConflictError, Database
 
 ROWS_PER_STATEMENT = 128
 
@@ -29,13 +28,10 @@ _MOVE_HEADS = (
 )
 
 
-class ConflictError(StoreError):
-    """A session's head is not where its writer left it."""
-
-
 def commit(db: Database, appends: Sequence[Append]) -> None:
     """All or nothing."""
-    with db.transaction(durable=any(append.durable for append in appends)):
+    names = [append.session.name for append in appends]
+    with db.appending(names, durable=any(append.durable for append in appends)):
         ids = write(db, appends)
     for session_id, append in zip(ids, appends, strict=True):
         append.session.id, append.session.head = session_id, append.head
@@ -59,9 +55,8 @@ def write(db: Database, appends: Sequence[Append]) -> list[int]:
     run_for_rows(db, INSERT_EVENTS, [(key, *row) for key, a in owned for row in a.events])
     run_for_rows(db, INSERT_DELTAS, [(key, *row) for key, a in owned for row in a.deltas])
     write_rows(db, [(key, append.rows) for key, append in owned])
+    write_blobs(db, {key: data for append in appends for key, data in append.blobs.items()})
     for append in appends:
-        if append.blobs:
-            write_blobs(db, append.blobs)
         if append.inbox_ids:
             run_for_rows(db, _DELETE_INBOX, [(inbox_id,) for inbox_id in append.inbox_ids])
     return ids
@@ -77,7 +72,8 @@ def write_rows(db: Database, sessions: Iterable[tuple[int, Rows]]) -> None:
 
 
 def write_blobs(db: Database, blobs: Mapping[str, bytes]) -> None:
-    run_for_rows(db, _INSERT_BLOBS, list(blobs.items()))
+    # In one order, so that writers of the same blobs cannot deadlock.
+    run_for_rows(db, _INSERT_BLOBS, sorted(blobs.items()))
 
 
 def run_for_rows(db: Database, template: str, rows: Sequence[Sequence[Any]]) -> int:

@@ -4,13 +4,25 @@ Queries are written once, in SQL that every database understands, with `?` for p
 """
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
+from importlib.util import find_spec
 from typing import Any, Literal, Protocol
+
+from turnlog.events.errors import InputError, StoreError
+from turnlog.store.schema import FORMAT
 
 Location = str | os.PathLike[str]
 Access = Literal["read", "write", "create"]
 Release = Callable[[], None]
+
+READER_SECONDS = 2  # that reclaiming space waits for a reader
+ONLY_READING = "the log is read-only here: give one statement that returns rows, such as SELECT"
+
+
+class ConflictError(StoreError):
+    """A session is not as its writer left it: its head has moved, or its lock was lost."""
 
 
 class Database(Protocol):
@@ -25,7 +37,18 @@ class Database(Protocol):
         """How many rows changed."""
 
     def transaction(self, *, durable: bool = False) -> AbstractContextManager[None]:
-        """A write. A durable one survives a power loss as well as a crash."""
+        """A write that excludes all others. A durable one survives a power loss too."""
+
+    def appending(
+        self, sessions: Collection[str], *, durable: bool
+    ) -> AbstractContextManager[None]:
+        """A transaction that adds to sessions, perhaps beside others that append or post.
+
+        ConflictError if this connection had the lock of one of them and lost it.
+        """
+
+    def posting(self, session: str) -> AbstractContextManager[None]:
+        """A durable transaction on the inbox, which excludes other posts to that session."""
 
     def snapshot(self) -> AbstractContextManager[None]:
         """Inside it, all queries see the same moment."""
@@ -35,8 +58,11 @@ class Database(Protocol):
 
     def is_locked(self, session: str) -> bool: ...
 
+    def await_change(self) -> None:
+        """Returns when the log may have grown since the call before. The first returns soon."""
+
     def reset_projections(self) -> None:
-        """Makes the projection tables and the views anew, empty, inside a transaction."""
+        """Leaves the projection tables empty and the views in place, inside a transaction."""
 
     def reclaim_space(self) -> bool:
         """Gives back the space of deleted rows and leaves none of their bytes behind.
@@ -50,6 +76,13 @@ class Database(Protocol):
     def close(self) -> None: ...
 
 
+def check_format(name: str, version: int) -> None:
+    if version > FORMAT:
+        raise InputError(
+            f"{name} has format {version}, newer than this turnlog's {FORMAT}; upgrade turnlog"
+        )
+
+
 def default_location() -> str:
     from platformdirs import user_data_path
 
@@ -60,7 +93,21 @@ def resolve(location: Location | None) -> str:
     return os.fspath(location or os.environ.get("TURNLOG_DB") or default_location())
 
 
+def is_postgres(location: str) -> bool:
+    """Also for a mistyped URL, which must not become a file that is named after a password."""
+    if not re.match(r"\s*postgres(ql)?:", location, re.IGNORECASE):
+        return False
+    if not find_spec("psycopg"):
+        raise InputError("PostgreSQL needs an extra: pip install 'turnlog[postgres]'")
+    return True
+
+
 def connect(location: Location | None, access: Access) -> Database:
+    location = resolve(location)
+    if is_postgres(location):
+        from turnlog.store.postgres import Postgres
+
+        return Postgres(location, access)
     from turnlog.store.sqlite import Sqlite
 
-    return Sqlite(resolve(location), access)
+    return Sqlite(location, access)

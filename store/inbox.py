@@ -34,7 +34,7 @@ def post(
     db: Database, session: str, message: InputQueued, blobs: Mapping[str, bytes], cap: int
 ) -> bool:
     """Stores a message durably. False if the session already got one with its id."""
-    with db.transaction(durable=True):
+    with db.posting(session):
         if message.id is not None and db.query(_IS_REPEAT, (session, message.id) * 2):
             return False
         if db.query(_BACKLOG, (session, session))[0][0] >= cap:
@@ -45,7 +45,7 @@ def post(
 
 
 def post_stop(db: Database, session: str, run: str, stop: RunStopping) -> None:
-    with db.transaction():
+    with db.posting(session):
         db.execute(_INSERT, (session, None, run, stop.type, codec.encode(stop).decode()))
 
 

@@ -3,18 +3,18 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 from turnlog.events.errors import InputError, StoreError
 from turnlog.store import schema, sqlite_query
-from turnlog.store.database import Access, Release
+from turnlog.store.database import READER_SECONDS, Access, Release, check_format
 from turnlog.store.file_locks import FileLocks
 
 BUSY_SECONDS = 60
-READER_SECONDS = 2
+LOG_POLL_SECONDS = 0.05  # SQLite cannot notify another process
 
 
 class Sqlite:
@@ -63,11 +63,7 @@ class Sqlite:
             self._create()
         elif application != schema.APPLICATION_ID:
             raise InputError(f"{self.name} is not a turnlog database")
-        elif version > schema.FORMAT:
-            raise InputError(
-                f"{self.name} has format {version}, newer than this turnlog's {schema.FORMAT};"
-                " upgrade turnlog"
-            )
+        check_format(self.name, version)
         if access == "read":
             self.connection.execute("PRAGMA query_only = ON")
 
@@ -123,6 +119,14 @@ class Sqlite:
             if self.connection.in_transaction:
                 self.execute("ROLLBACK")
 
+    def appending(
+        self, sessions: Collection[str], *, durable: bool
+    ) -> AbstractContextManager[None]:
+        return self.transaction(durable=durable)
+
+    def posting(self, session: str) -> AbstractContextManager[None]:
+        return self.transaction(durable=True)
+
     @contextmanager
     def snapshot(self) -> Iterator[None]:
         self.query("SAVEPOINT snapshot")
@@ -140,6 +144,9 @@ class Sqlite:
 
     def is_locked(self, session: str) -> bool:
         return self._locks.is_locked(session)
+
+    def await_change(self) -> None:
+        time.sleep(LOG_POLL_SECONDS)
 
     def reset_projections(self) -> None:
         for name, statement in schema.PROJECTIONS.items():

@@ -9,14 +9,13 @@ from typing import Self, TypeVar
 import aiosqlite
 
 from turnlog.events.errors import StoreError
-from turnlog.store.database import Access, Database, Release
-from turnlog.store.sqlite import Sqlite
+from turnlog.store.backend import Unlock
+from turnlog.store.database import Access, Database
+from turnlog.store.sqlite import LOG_POLL_SECONDS, Sqlite
 
 T = TypeVar("T")
 
-# SQLite cannot notify another process.
 INBOX_POLL_SECONDS = 0.1
-LOG_POLL_SECONDS = 0.05
 
 
 class _Connection(aiosqlite.Connection):
@@ -60,14 +59,21 @@ class SqliteBackend:
     def read(self, work: Callable[[Database], T]) -> asyncio.Future[T]:
         return self._reader.submit(work)
 
-    async def try_lock(self, session: str) -> Release | None:
-        return self._writer.db.try_lock(session)
+    async def try_lock(self, session: str) -> Unlock | None:
+        release = self._writer.db.try_lock(session)
+        if release is None:
+            return None
 
-    async def inbox_changed(self) -> None:
-        await asyncio.sleep(INBOX_POLL_SECONDS)
+        async def unlock() -> None:
+            release()
 
-    async def log_changed(self) -> None:
-        await asyncio.sleep(LOG_POLL_SECONDS)
+        return unlock
+
+    async def inbox_changed(self, since: int | None = None) -> int:
+        return await asyncio.sleep(INBOX_POLL_SECONDS, 0)
+
+    async def log_changed(self, since: int | None = None) -> int:
+        return await asyncio.sleep(LOG_POLL_SECONDS, 0)
 
     async def close(self) -> None:
         try:

@@ -6,8 +6,7 @@ from contextlib import closing
 from typing import Any
 
 from turnlog.events.errors import InputError
-
-ONLY_READING = "the log is read-only here: give one statement that returns rows, such as SELECT"
+from turnlog.store.database import ONLY_READING
 
 _REFUSED = {sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_TRANSACTION, sqlite3.SQLITE_SAVEPOINT}
 # With an argument, any other pragma sets something.

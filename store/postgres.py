@@ -1,0 +1,179 @@
+"""The log in a PostgreSQL database, in the first schema of the connection's search path."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
+
+import psycopg
+from psycopg.pq import TransactionStatus
+
+from turnlog.events.errors import InputError, StoreError
+from turnlog.store import postgres_query, postgres_schema, postgres_vacuum
+from turnlog.store.database import Access, ConflictError, Release, check_format
+from turnlog.store.postgres_connection import Connection
+from turnlog.store.postgres_locks import AdvisoryLocks, key
+from turnlog.store.postgres_schema import FORMAT_TABLE
+from turnlog.store.postgres_url import Url
+
+# A writer can be cut off between its commit and its notification, so listeners look anyway.
+LOOK_ANYWAY_SECONDS = 5
+
+_ABOUT = """SELECT current_schema(), current_setting('server_encoding'),
+    current_setting('synchronous_commit')"""
+_RELATIONS = """SELECT relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+WHERE nspname = current_schema() AND relkind IN ('r', 'p', 'v', 'm', 'f', 'i') AND NOT EXISTS (
+    SELECT 1 FROM pg_depend WHERE classid = 'pg_class'::regclass AND deptype = 'e'
+        AND objid IN (c.oid, (SELECT indrelid FROM pg_index WHERE indexrelid = c.oid)))"""
+_BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
+
+
+class Postgres:
+    def __init__(self, location: str, access: Access) -> None:
+        self.url = Url(location)
+        self.name = self.url.name
+        self._listening = False
+        self._snapshots = 0
+        self._locks = AdvisoryLocks(self.query, "")
+        try:
+            self._connection = Connection(
+                self.url, read_only=access == "read", on_reopen=self._reopened
+            )
+            try:
+                self._set_up(access)
+            except BaseException:
+                self.close()
+                raise
+        except StoreError as error:
+            raise InputError(str(error)) from None
+
+    def _set_up(self, access: Access) -> None:
+        [(schema, encoding, self._synchronous)] = self.query(_ABOUT)
+        if schema is None:
+            raise InputError(f"no schema on the search path of {self.name} exists")
+        if encoding != "UTF8":
+            raise InputError(f"{self.name} has the encoding {encoding}; turnlog needs UTF8")
+        if schema != "public":
+            self.name += f" (schema {schema})"
+        # Locks and channels belong to the whole database, which may hold several logs.
+        self._schema, self._gate = schema, key(schema, "gate")
+        self.log_channel, self.inbox_channel = f"log_{self._gate}", f"inbox_{self._gate}"
+        self._locks = AdvisoryLocks(self.query, schema)
+        relations = self._relations()
+        if not relations and access == "create":
+            self._create()
+        elif not relations:
+            raise InputError(f"there is no turnlog database at {self.name}")
+        elif FORMAT_TABLE not in relations:
+            raise InputError(
+                f"{self.name} is not a turnlog database; use an empty database or schema"
+            )
+        for (version,) in self.query(f"SELECT version FROM {FORMAT_TABLE}"):
+            check_format(self.name, version)
+
+    def _relations(self) -> set[str]:
+        return {row[0] for row in self.query(_RELATIONS)}
+
+    def _create(self) -> None:
+        with self.transaction(durable=True):
+            if not self._relations():  # else another process was first
+                for statement in postgres_schema.log():
+                    self.execute(statement)
+                self.reset_projections()
+
+    def _reopened(self) -> None:
+        self._locks.lose_all()
+        self._listening = False
+
+    def query(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
+        return self._connection.run(sql, params, "read", repeatable=True).fetchall()
+
+    def execute(self, sql: str, params: Sequence[Any] = ()) -> int:
+        return self._connection.run(sql, params, "write to", repeatable=False).rowcount
+
+    def transaction(self, *, durable: bool = False) -> AbstractContextManager[None]:
+        return self._writing(f"pg_advisory_xact_lock({self._gate})", durable, self.log_channel)
+
+    @contextmanager
+    def appending(self, sessions: Collection[str], *, durable: bool) -> Iterator[None]:
+        shared = f"pg_advisory_xact_lock_shared({self._gate})"
+        with self._writing(shared, durable, self.log_channel):
+            if lost := self._locks.lost.intersection(sessions):
+                raise ConflictError(
+                    f"the connection to {self.name} was lost, and with it session {min(lost)!r}"
+                )
+            yield
+
+    def posting(self, session: str) -> AbstractContextManager[None]:
+        turn = f"pg_advisory_xact_lock({key(self._schema, 'inbox', session)})"
+        shared = f"pg_advisory_xact_lock_shared({self._gate})"
+        return self._writing(f"{shared}, {turn}", True, self.inbox_channel)
+
+    @contextmanager
+    def _writing(self, locks: str, durable: bool, channel: str) -> Iterator[None]:
+        if self._connection.pinned:
+            raise StoreError(f"cannot write to {self.name} inside another transaction")
+        sync = "; SET LOCAL synchronous_commit = on" * (durable and self._synchronous == "off")
+        try:
+            self._begin(f"{_BEGIN}{sync}; SELECT {locks}", "write to")
+            yield
+            if self._status() == TransactionStatus.INERROR:  # COMMIT would roll back in silence
+                raise StoreError(f"cannot write to {self.name}: a statement failed")
+            # Inside the transaction, NOTIFY would make all writers wait for the disk in turn.
+            self.execute(f"COMMIT; NOTIFY {channel}")
+        finally:
+            self._end()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        if self._connection.pinned and not self._snapshots:
+            yield  # inside a write
+            return
+        self._snapshots += 1
+        try:
+            if self._snapshots == 1:
+                self._begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", "read")
+            yield
+        finally:
+            self._snapshots -= 1
+            if not self._snapshots:
+                self._end()
+
+    def _begin(self, sql: str, verb: str) -> None:
+        self._connection.run(sql, (), verb, repeatable=True)
+        self._connection.pinned = True
+
+    def _end(self) -> None:
+        if self._status() in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
+            with suppress(psycopg.Error):  # a lost connection rolls back by itself
+                self._connection.raw.rollback()
+        self._connection.pinned = False
+
+    def _status(self) -> int:
+        return self._connection.raw.pgconn.transaction_status
+
+    def try_lock(self, session: str) -> Release | None:
+        return self._locks.try_lock(session)
+
+    def is_locked(self, session: str) -> bool:
+        return self._locks.is_locked(session)
+
+    def await_change(self) -> None:
+        if not self._listening:
+            self._connection.run(f"LISTEN {self.log_channel}", (), "follow", repeatable=True)
+            self._listening = True
+            return
+        with suppress(psycopg.Error):  # the next query connects again, or says why it cannot
+            list(self._connection.raw.notifies(timeout=LOOK_ANYWAY_SECONDS, stop_after=1))
+
+    def reset_projections(self) -> None:
+        for statement in postgres_schema.empty_projections(self._relations()):
+            self.execute(statement)
+
+    def reclaim_space(self) -> bool:
+        return postgres_vacuum.rewrite_tables(self)
+
+    def user_query(self, sql: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
+        return postgres_query.run(self.url, sql)
+
+    def close(self) -> None:
+        self._connection.raw.close()

@@ -1,0 +1,97 @@
+"""PostgreSQL for an event loop: one connection to write and hold locks, one to read."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Self, TypeVar
+
+from turnlog.events.errors import StoreError
+from turnlog.store.backend import Unlock
+from turnlog.store.database import Access, Database, Release
+from turnlog.store.postgres import Postgres
+from turnlog.store.postgres_listener import Listener
+
+T = TypeVar("T")
+
+
+class _Worker:
+    """A connection on a thread of its own."""
+
+    db: Postgres
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1, "turnlog-postgres")
+        self.closed = False
+
+    async def open(self, location: str, access: Access) -> None:
+        await self._run(lambda: setattr(self, "db", Postgres(location, access)))
+
+    def submit(self, work: Callable[[Database], T]) -> asyncio.Future[T]:
+        if self.closed:
+            raise StoreError(f"{self.db.name} is closed")
+        return self._run(lambda: work(self.db))
+
+    def close(self) -> asyncio.Future[None]:
+        self.closed = True
+        done = self._run(lambda: self.db.close() if hasattr(self, "db") else None)
+        self._thread.shutdown(wait=False)
+        return done
+
+    def _run(self, work: Callable[[], T]) -> asyncio.Future[T]:
+        return asyncio.shield(asyncio.wrap_future(self._thread.submit(work)))
+
+
+class PostgresBackend:
+    def __init__(self, writer: _Worker, reader: _Worker) -> None:
+        db = writer.db
+        self.name = db.name
+        self._writer, self._reader = writer, reader
+        self._inbox = Listener(db.url, db.inbox_channel)
+        self._log = Listener(db.url, db.log_channel)
+
+    @classmethod
+    async def open(cls, location: str, *, create: bool) -> Self:
+        writer, reader = _Worker(), _Worker()
+        try:
+            await writer.open(location, "create" if create else "write")
+            await reader.open(location, "read")
+        except BaseException:
+            await asyncio.gather(writer.close(), reader.close())
+            raise
+        return cls(writer, reader)
+
+    def write(self, work: Callable[[Database], T]) -> asyncio.Future[T]:
+        return self._writer.submit(work)
+
+    def read(self, work: Callable[[Database], T]) -> asyncio.Future[T]:
+        return self._reader.submit(work)
+
+    async def try_lock(self, session: str) -> Unlock | None:
+        taken: list[Release | None] = []
+
+        def release(_: Database) -> None:
+            if taken and (held := taken.pop()):
+                held()
+
+        async def unlock() -> None:
+            if not self._writer.closed:
+                await self.write(release)
+
+        try:
+            await self.write(lambda db: taken.append(db.try_lock(session)))
+        except asyncio.CancelledError:
+            if not self._writer.closed:
+                self.write(release)  # the attempt goes on, with nobody to take the lock
+            raise
+        return unlock if taken[0] else None
+
+    async def inbox_changed(self, since: int | None = None) -> int:
+        return await self._inbox.changed(since)
+
+    async def log_changed(self, since: int | None = None) -> int:
+        return await self._log.changed(since)
+
+    async def close(self) -> None:
+        if not self._writer.closed:
+            workers = self._reader.close(), self._writer.close()
+            await asyncio.gather(*workers, self._inbox.close(), self._log.close())
