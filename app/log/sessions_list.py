@@ -1,0 +1,197 @@
+"""The list of sessions. It folds none, and reads details only for those that it returns."""
+
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any, Literal, NamedTuple, cast, get_args
+
+import msgspec
+
+from turnlog.events import Event, InputAdded, MessageImported, codec
+from turnlog.events.errors import InputError
+from turnlog.projections.excerpts import excerpt
+from turnlog.projections.usage import Usage
+from turnlog.store.database import Database
+
+Status = Literal[
+    "running", "waiting", "interrupted", "completed", "failed", "aborted", "forked", "imported"
+]
+BATCH = 500
+
+
+class SessionInfo(msgspec.Struct, frozen=True):
+    """Runs, failures and usage are the session's own, never those that a fork inherited."""
+
+    session: str
+    status: Status  # forked, imported: it has had no run of its own
+    seq: int  # of its last event
+    started: datetime | None
+    updated: datetime | None
+    title: str  # the start of its first message
+    model: str | None  # of its last call
+    runs: int
+    failures: int  # failed model calls
+    cause: str | None  # why its last run did not complete
+    usage: Usage
+    tags: tuple[str, ...]  # of its last run
+    forked_from: str | None
+    forked_at: int | None
+
+
+class _Head(NamedTuple):
+    id: int
+    name: str
+    seq: int
+    parent: str | None
+    forked_at: int
+    updated: int | None
+    state: str | None
+    run_status: str | None
+    cause: str | None
+    tags: str | None
+
+
+# Pruning and redacting are no activity of the session's.
+_HEADS = """SELECT s.id, s.name, s.head, p.name, s.forked_at, e.time, e.state,
+    r.status, r.cause, r.tags
+FROM log_sessions s
+LEFT JOIN log_sessions p ON p.id = s.parent
+LEFT JOIN log_events e ON e.session = s.id AND e.seq = (SELECT seq FROM log_events
+    WHERE session = s.id AND type NOT IN ('log.pruned', 'log.redacted') ORDER BY seq DESC LIMIT 1)
+LEFT JOIN proj_runs r ON r.session = s.id
+    AND r.seq = (SELECT max(seq) FROM proj_runs WHERE session = s.id)"""
+_DETAILS = """SELECT s.id,
+    (SELECT time FROM log_events WHERE session = s.id ORDER BY seq LIMIT 1),
+    (SELECT count(*) FROM proj_runs WHERE session = s.id),
+    (SELECT model FROM proj_model_calls WHERE session = s.id ORDER BY seq DESC LIMIT 1),
+    e.type, e.data
+FROM log_sessions s
+LEFT JOIN log_events e ON e.session = s.id AND e.seq = (SELECT seq FROM log_events
+    WHERE session = s.id AND type IN ('input.added', 'message.imported') ORDER BY seq LIMIT 1)
+WHERE s.id IN ({})"""
+_CALLS = """SELECT session, count(cause), count(*), count(input), count(cost), sum(cost),
+    sum(input), sum(output), sum(cache_read), sum(cache_write), sum(reasoning)
+FROM proj_model_calls WHERE session IN ({}) GROUP BY session"""
+_MAY_HOLD = """FROM log_events WHERE lower(data) LIKE ? ESCAPE '!' AND type IN ('input.added',
+    'input.queued', 'model.responded', 'model.failed', 'tool.finished', 'message.imported')"""
+
+
+def list_sessions(
+    db: Database,
+    status: str | None = None,
+    search: str | None = None,
+    tag: str | None = None,
+    model: str | None = None,
+    limit: int | None = None,
+) -> list[SessionInfo]:
+    if status is not None and status not in get_args(Status):
+        raise InputError(f"unknown status {status!r}; use one of {', '.join(get_args(Status))}")
+    if limit is not None and limit < 1:
+        raise InputError(f"limit must be 1 or more, not {limit}")
+    heads = [_Head(*row) for row in db.query(_HEADS)]
+    heads.sort(key=lambda head: (head.updated or 0, head.id), reverse=True)
+    if tag is not None:
+        rows = db.query("SELECT DISTINCT session, tags FROM proj_runs WHERE tags <> '[]'")
+        tagged = {key for key, tags in rows if tag in msgspec.json.decode(tags)}
+        heads = [head for head in heads if head.id in tagged]
+    if model is not None:
+        rows = db.query("SELECT DISTINCT session, model FROM proj_model_calls")
+        callers = {key for key, name in rows if model.casefold() in name.casefold()}
+        heads = [head for head in heads if head.id in callers]
+    found = ((head, _status(db, head)) for head in (_search(db, heads, search or "")))
+    wanted = (pair for pair in found if status in (None, pair[1]))
+    chosen = list(islice(wanted, limit and min(limit, len(heads))))
+    return [
+        info for at in range(0, len(chosen), BATCH) for info in _infos(db, chosen[at : at + BATCH])
+    ]
+
+
+def session_info(db: Database, name: str) -> SessionInfo:
+    """For a session that exists."""
+    head = _Head(*db.query(f"{_HEADS} WHERE s.name = ?", (name,))[0])
+    return next(_infos(db, [(head, _status(db, head))]))
+
+
+def _status(db: Database, head: _Head) -> Status:
+    if head.run_status is None:
+        return "forked" if head.parent else "imported"
+    if head.run_status != "open":
+        return cast(Status, head.run_status)
+    if db.is_locked(head.name):
+        return "running"
+    # An owner that has ended its run since `head` was read has also let go of the lock.
+    moved = db.query("SELECT 1 FROM log_sessions WHERE id = ? AND head > ?", (head.id, head.seq))
+    return "running" if moved else "interrupted"
+
+
+def _search(db: Database, heads: list[_Head], text: str) -> Iterator[_Head]:
+    """The database finds candidates in the stored JSON, and their decoded text decides."""
+    text = codec.clean_text(text)
+    stored = msgspec.json.encode(text).decode()[1:-1]
+    # SQLite knows the case of ASCII letters only.
+    letters = ("_" if not c.isascii() else f"!{c}" if c in "!%_" else c.lower() for c in stored)
+    pattern, needle = f"%{''.join(islice(letters, 200))}%", text.casefold()
+    rows = db.query(f"SELECT DISTINCT session {_MAY_HOLD}", (pattern,)) if text else []
+    candidates = {row[0] for row in rows}
+    for head in heads:
+        if needle in head.name.casefold():
+            yield head
+        elif head.id in candidates:
+            rows = db.query(f"SELECT data {_MAY_HOLD} AND session = ?", (pattern, head.id))
+            if any(_holds(msgspec.json.decode(data), needle) for (data,) in rows):
+                yield head
+
+
+def _holds(value: Any, needle: str) -> bool:
+    if isinstance(value, dict):
+        said = ("text", "reasoning", "message", "calls", "name", "arguments")
+        return any(_holds(value.get(field), needle) for field in said)
+    if isinstance(value, list):
+        return any(_holds(item, needle) for item in value)
+    return isinstance(value, str) and needle in value.casefold()
+
+
+def _infos(db: Database, chosen: Sequence[tuple[_Head, Status]]) -> Iterator[SessionInfo]:
+    ids = [head.id for head, _ in chosen]
+    marks = ",".join("?" * len(ids))
+    details = {row[0]: row[1:] for row in db.query(_DETAILS.format(marks), ids)}
+    calls = {row[0]: row[1:] for row in db.query(_CALLS.format(marks), ids)}
+    for head, status in chosen:
+        started, runs, model, *first = details[head.id]
+        failures, *sums = calls.get(head.id, (0,))
+        yield SessionInfo(
+            session=head.name,
+            status=status,
+            seq=head.seq,
+            started=None if started is None else moment(started),
+            updated=None if head.updated is None else moment(head.updated),
+            title=_title(*first),
+            model=model,
+            runs=runs,
+            failures=failures,
+            cause=head.cause,
+            usage=_usage(*sums) if sums else Usage(),
+            tags=tuple(msgspec.json.decode(head.tags or "[]")),
+            forked_from=head.parent,
+            forked_at=head.forked_at or None,
+        )
+
+
+def _usage(calls: int, reported: int, priced: int, cost: float | None, *tokens: Any) -> Usage:
+    fresh, output, cache_read, cache_write, reasoning = (int(total or 0) for total in tokens)
+    unknown = calls - reported, max(reported - priced, 0)
+    return Usage(fresh, output, cache_read, cache_write, reasoning, cost, calls, *unknown)
+
+
+def _title(event_type: str | None, data: str) -> str:
+    try:
+        event: Event | None = codec.decode(event_type, data) if event_type else None
+    except (ValueError, TypeError):
+        return "[damaged]"  # the others are still listed, and `show` says where
+    if isinstance(event, MessageImported):
+        return excerpt(event.message.text)
+    return excerpt(event.text) if isinstance(event, InputAdded) else ""
+
+
+def moment(milliseconds: int) -> datetime:
+    return datetime.fromtimestamp(milliseconds / 1000, UTC)

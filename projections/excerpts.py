@@ -1,0 +1,60 @@
+"""Messages and requests as plain text, to be read or compared."""
+
+import json
+from difflib import unified_diff
+from hashlib import sha256
+from itertools import islice
+from typing import Any
+
+EXCERPT = 200  # characters
+MAX_ALIGNED_LINES = 2000  # aligning more takes quadratic time
+
+
+def excerpt(text: str, size: int = EXCERPT) -> str:
+    """The start of a text, on one line."""
+    line = " ".join(text[: size * 8].split())
+    return line if len(line) <= size and len(text) <= size * 8 else line[: size - 1] + "…"
+
+
+def message_text(message: dict[str, Any]) -> str:
+    """All that a message in OpenAI's chat form says, but its role."""
+    lines = [
+        f"[thinking] {block.get('thinking', '(redacted)')}"
+        for block in message.get("thinking_blocks", ())
+    ]
+    if reasoning := message.get("reasoning_content"):
+        lines.append(f"[reasoning] {reasoning}")
+    content = message.get("content") or ()
+    lines += [content] if isinstance(content, str) else map(_part_text, content)
+    for call in message.get("tool_calls", ()):
+        lines.append(
+            f"[call {call['id']}] {call['function']['name']} {call['function']['arguments']}"
+        )
+    return "\n".join(lines)
+
+
+def _part_text(part: dict[str, Any]) -> str:
+    if "image_url" in part:
+        return f"[image {sha256(part['image_url']['url'].encode()).hexdigest()[:12]}]"
+    return str(part["text"])
+
+
+def tool_text(description: str, parameters: dict[str, Any]) -> str:
+    return f"{description}\n{json.dumps(parameters, indent=2, ensure_ascii=False)}"
+
+
+def line_diff(before: str, after: str, context: int = 2) -> list[str]:
+    """Lines that begin with "-", "+" or a space, and "@@" between stretches."""
+    old, new = (text.split("\n") if text else [] for text in (before, after))
+    start = max(_common(old, new) - context, 0)
+    end = max(_common(old[start:][::-1], new[start:][::-1]) - context, 0)
+    old, new = old[start : len(old) - end], new[start : len(new) - end]
+    if min(len(old), len(new)) > MAX_ALIGNED_LINES:
+        return [f"-{line}" for line in old] + [f"+{line}" for line in new]
+    lines = islice(unified_diff(old, new, n=context, lineterm=""), 3, None)
+    return ["@@" if line.startswith("@@") else line for line in lines]
+
+
+def _common(old: list[str], new: list[str]) -> int:
+    differing = (at for at, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
+    return next(differing, min(len(old), len(new)))

@@ -1,0 +1,79 @@
+"""A session as it stood after one event."""
+
+from typing import Any
+
+import msgspec
+
+from turnlog.events import Message, Phase
+from turnlog.projections import render
+from turnlog.projections.state import SessionState
+from turnlog.projections.work import Batch
+
+
+class OpenCall(msgspec.Struct, frozen=True):
+    """A call of the batch in hand. The results join the messages once all are in."""
+
+    name: str
+    arguments: str
+    status: str  # pending, waiting (for approval), started, or its outcome
+    result: str | None = None
+
+
+class Snapshot(msgspec.Struct, frozen=True):
+    session: str
+    seq: int
+    state: Phase
+    run: str | None
+    messages: list[dict[str, Any]]  # in OpenAI's chat form
+    sources: list[int | None]  # the event that brought each message; None for the system prompt
+    tools: list[str]
+    tokens: int  # estimated
+    window: int | None
+    partial: dict[str, Any] | None  # what a call that is open, or has just failed, had said
+    pruned: bool  # the deltas that `partial` would hold are gone
+    open_calls: list[OpenCall]
+    queued: list[str]  # messages that the model has not seen yet
+
+
+def snapshot(session: str, state: SessionState, blobs: render.Blobs, pruned: bool) -> Snapshot:
+    context = state.context
+    messages = render.chat_messages(context, blobs)
+    sources: list[int | None] = [None] * (len(messages) - len(context.entries))
+    said = _partial(state)
+    return Snapshot(
+        session=session,
+        seq=state.seq,
+        state=state.phase,
+        run=state.run_id,
+        messages=messages,
+        sources=sources + [entry.id for entry in context.entries],
+        tools=list(context.tools),
+        tokens=context.tokens,
+        window=state.known_window,
+        partial=render.chat_message(said) if said else None,
+        pruned=pruned,
+        open_calls=_open_calls(state.batch) if state.phase in ("tooling", "waiting") else [],
+        queued=[queued.message.text for queued in state.queue.values()],
+    )
+
+
+def _partial(state: SessionState) -> Message | None:
+    said = None
+    if state.streaming:
+        said = state.call.partial()
+    elif state.phase != "idle" and (failure := state.run.failure):
+        said = Message("assistant", failure.text, (), failure.calls, failure.reasoning)
+    return said if said and (said.text or said.reasoning or said.calls) else None
+
+
+def _open_calls(batch: Batch) -> list[OpenCall]:
+    calls = []
+    for index, call in enumerate(batch.calls):
+        if index in batch.results:
+            result = batch.results[index][1]
+            calls.append(OpenCall(call.name, call.arguments, result.outcome, result.text))
+        else:
+            asked = index in batch.asked and batch.decision is None
+            status = "started" if index in batch.started else "waiting" if asked else "pending"
+            calls.append(OpenCall(call.name, call.arguments, status))
+    return calls
