@@ -1,0 +1,182 @@
+"""Cache misses: calls that paid again for a prompt that the call before had already sent."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from turnlog import events as ev
+from turnlog.events.base import iso_time
+from turnlog.projections.cache_changes import Change, Changes
+
+# Providers cache nothing shorter, and cache in blocks, so a smaller shortfall is ordinary.
+SMALLEST_MISS = 1024
+MINUTE = 60_000
+
+MissCause = Literal[
+    "model_changed",
+    "tools_changed",
+    "prompt_changed",
+    "compaction",
+    "repair",
+    "settings_changed",
+    "key_changed",
+    "pause",
+    "unknown",
+]
+
+
+class CacheMiss(Struct):
+    session: str
+    seq: int  # of the request, or of an imported reply
+    call: int | None  # its number for `request --call`; an imported call has none
+    run: str | None
+    time: str
+    model: str
+    missed_tokens: int
+    cache_read: int
+    extra_cost: float | None  # over reading those tokens from the cache
+    cause: MissCause
+    detail: str  # everything that changed, the cause first
+
+
+class CauseRow(Struct):
+    cause: MissCause
+    misses: int
+    missed_tokens: int
+    extra_cost: float | None
+    unpriced_misses: int
+
+
+class CacheReport(Struct):
+    misses: list[CacheMiss]
+    causes: list[CauseRow]
+    missed_tokens: int
+    extra_cost: float | None
+    unpriced_misses: int
+
+
+@dataclass(slots=True)
+class Call:
+    record: ev.Record
+    time: int
+    model: str
+    changes: list[Change]  # since the call before
+    number: int | None = None
+    usage: ev.Tokens | None = None
+    rates: ev.Rates | None = None
+    answered: bool = True
+
+
+def calls_of(records: Iterable[ev.Record]) -> list[Call]:
+    """The calls that carried the conversation. A summary's request shares no prefix with them."""
+    calls: dict[int, Call] = {}
+    changes, number = Changes(), 0
+    asked: Call | None = None
+    for record in records:
+        changes.see(record)
+        match record.event:
+            case ev.ModelRequested(model=model, purpose=purpose):
+                number, asked = number + 1, None
+                if purpose == "answer":
+                    asked = Call(record, record.time, model, changes.take(), number, answered=False)
+                    calls[record.seq] = asked
+            case ev.CallEnded() as ended if asked:
+                asked.usage, asked.rates = ended.usage, ended.rates
+                asked.answered = isinstance(ended, ev.ModelResponded)
+            case ev.CallImported(call=fuller, replaces=int(seq)) if seq in calls:
+                calls[seq].usage, calls[seq].rates = fuller.usage, fuller.rates
+            case ev.MessageImported(call=made) | ev.CallImported(call=made) if made:
+                time = made.started or record.time
+                calls[record.seq] = Call(
+                    record, time, made.model, changes.take(), None, made.usage, made.rates
+                )
+                calls[record.seq].answered = made.cause is None
+            case ev.MessageImported(message=ev.Message(role="assistant", model=model), copy=True):
+                calls[record.seq] = Call(record, record.time, model, changes.take())
+    return list(calls.values())
+
+
+def misses(
+    session: str,
+    calls: Iterable[Call],
+    listed_rates: Callable[[str, ev.Tokens], ev.Rates | None],
+    seen_caching: Callable[[str], bool],
+) -> Iterator[tuple[Call, CacheMiss]]:
+    """A model has a cache if its rates price one, or if `seen_caching` says so."""
+    before: tuple[str, ev.Tokens] | None = None
+    changes: list[Change] = []
+    used_at, lifetime = 0, 5 * MINUTE
+    for call in calls:
+        changes += call.changes
+        used = call.usage
+        if not (used and used.prompt):
+            used_at = call.time if call.answered else used_at
+            continue
+        if before and (missed := _missed(before[1], used)):
+            rates = call.rates or listed_rates(call.model, used)
+            if (rates and rates.cache_read is not None) or seen_caching(call.model):
+                if call.model != before[0]:
+                    changes.append(("model_changed", f"the model was {before[0]}"))
+                if call.time - used_at > lifetime:
+                    changes.append(("pause", _pause(call.time - used_at, lifetime)))
+                yield call, _miss(session, call, used, missed, rates, changes)
+        before, changes, used_at = (call.model, used), [], call.time
+        if used.cache_write:
+            lifetime = (60 if used.cache_write_1h else 5) * MINUTE
+
+
+def _missed(before: ev.Tokens, used: ev.Tokens) -> int:
+    stored = before.cache_read + before.cache_write
+    # Where writes are reported, the rest of that prompt was never stored.
+    missed = min(stored if before.cache_write else before.prompt, used.prompt) - used.cache_read
+    return missed if missed >= SMALLEST_MISS or (stored and not used.cache_read) else 0
+
+
+def _miss(
+    session: str,
+    call: Call,
+    used: ev.Tokens,
+    missed: int,
+    rates: ev.Rates | None,
+    changes: list[Change],
+) -> CacheMiss:
+    unknown = "the transcript does not record its requests"
+    if call.number is not None:
+        unknown = "nothing changed in the request; the provider did not use its cache"
+    ranked = sorted(dict.fromkeys(changes), key=lambda change: get_args(MissCause).index(change[0]))
+    return CacheMiss(
+        session,
+        call.record.seq,
+        call.number,
+        call.record.run,
+        iso_time(call.time),
+        call.model,
+        missed,
+        used.cache_read,
+        _extra_cost(used, missed, rates),
+        ranked[0][0] if ranked else "unknown",
+        "; ".join(detail for _, detail in ranked) or unknown,
+    )
+
+
+def _extra_cost(used: ev.Tokens, missed: int, rates: ev.Rates | None) -> float | None:
+    """The missed tokens come first in the prompt: in the long writes, the short ones, the rest."""
+    if rates is None or rates.cache_read is None:
+        return None
+    write_rate = rates.input if rates.cache_write is None else rates.cache_write
+    long_rate = write_rate if rates.cache_write_1h is None else rates.cache_write_1h
+    written = min(missed, used.cache_write)
+    long = min(written, used.cache_write_1h)
+    paid = long * long_rate + (written - long) * write_rate + (missed - written) * rates.input
+    return round((paid - missed * rates.cache_read) / 1e6, 12)
+
+
+def _pause(length: int, lifetime: int) -> str:
+    minutes = length / MINUTE
+    if minutes < 120:
+        words = f"{minutes:.{1 if minutes < 10 else 0}f} min"
+    else:
+        words = f"{minutes / 60:.0f} h" if minutes < 2880 else f"{minutes / 1440:.0f} days"
+    return f"a pause of {words}, past the cache's {lifetime // MINUTE} min"

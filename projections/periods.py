@@ -1,0 +1,120 @@
+"""Time zones, calendar periods, and dates as users type them. A zone of None is the local one."""
+
+import re
+from collections.abc import Callable
+from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
+from typing import Literal
+
+from turnlog.events.errors import InputError
+
+Moment = str | date | datetime
+Bound = Literal["since", "until"]
+
+# Every zone's offset, and every change of it, falls on a quarter of an hour.
+SLOT_MS = 15 * 60_000
+PERIODS: dict[str, Callable[[date], str]] = {
+    "day": date.isoformat,
+    "week": lambda day: "{}-W{:02}".format(*day.isocalendar()),
+    "month": lambda day: f"{day.year}-{day.month:02}",
+}
+
+_OFFSET = re.compile(r"(?:utc|gmt)?\s*([+-])(0?\d|1[0-4])(?::?(00|15|30|45))?")
+_AGE = re.compile(r"(\d{1,6}(?:\.\d+)?)\s*([a-z]+?)s?(?: ago)?")
+_SECONDS = {
+    **dict.fromkeys(("s", "sec", "second"), 1),
+    **dict.fromkeys(("m", "min", "minute"), 60),
+    **dict.fromkeys(("h", "hr", "hour"), 3600),
+    **dict.fromkeys(("d", "day"), 86_400),
+    **dict.fromkeys(("w", "week"), 7 * 86_400),
+}
+_DAYS_AGO = {"today": 0, "yesterday": 1}
+_EXAMPLES = "write it like 2026-03-31, '2026-03-31 14:00', 2026-03, yesterday or 7d"
+
+
+def zone_named(name: str | tzinfo | None) -> tzinfo | None:
+    if not isinstance(name, str):
+        return name
+    wanted = name.strip().lower()
+    if wanted == "local":
+        return None
+    if wanted in ("utc", "z"):
+        return UTC
+    if offset := _OFFSET.fullmatch(wanted):
+        size = timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0))
+        return timezone(-size if offset[1] == "-" else size)
+    import zoneinfo
+
+    try:
+        return zoneinfo.ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        for known in zoneinfo.available_timezones():
+            if known.lower() == wanted.replace(" ", "_"):
+                return zoneinfo.ZoneInfo(known)
+    raise InputError(f"unknown time zone {name!r}; name one like Europe/Berlin, UTC or +05:30")
+
+
+def day_of(slot: int, zone: tzinfo | None) -> date:
+    return datetime.fromtimestamp(slot * SLOT_MS // 1000, zone).date()
+
+
+def milliseconds(moment: Moment, bound: Bound, zone: tzinfo | None) -> int:
+    """Unix time. A whole day, week or month is included: `until` gives the instant after it."""
+    try:
+        if isinstance(moment, str):
+            first, last = _read(" ".join(moment.split()), zone)
+        else:
+            first = last = moment
+        edge = first if bound == "since" else last
+        if not isinstance(edge, datetime):
+            edge = datetime.combine(edge + timedelta(days=bound == "until"), time())
+        return round(edge.replace(tzinfo=edge.tzinfo or zone).timestamp() * 1000)
+    except InputError as error:
+        raise InputError(f"--{bound} {error}") from None
+    except (ValueError, OverflowError):
+        raise InputError(f"--{bound} {str(moment)[:60]!r} is not a date; {_EXAMPLES}") from None
+
+
+def _read(text: str, zone: tzinfo | None) -> tuple[date, date]:
+    """The first and last day that the text covers, or twice the instant that it names."""
+    words, now = text.lower(), datetime.now(UTC)
+    if words == "now":
+        return now, now
+    if words in _DAYS_AGO:
+        day = now.astimezone(zone).date() - timedelta(days=_DAYS_AGO[words])
+        return day, day
+    if (age := _AGE.fullmatch(words)) and age[2] in _SECONDS:
+        then = now - timedelta(seconds=float(age[1]) * _SECONDS[age[2]])
+        return then, then
+    if re.fullmatch(r"\d{4}-?w\d\d", words):
+        monday = date.fromisoformat(words.upper())
+        return monday, monday + timedelta(days=6)
+    if not re.search(r"\d{4}", text):
+        raise InputError(f"{text[:60]!r} has no four-digit year; {_EXAMPLES}")
+    first, last = _calendar(text, day_first=False)
+    if not re.match(r"\d{4}", text) and (other := _calendar(text, day_first=True)[0]) != first:
+        readings = f"{first:%Y-%m-%d} or {other:%Y-%m-%d}"
+        raise InputError(f"{text!r} could be {readings}; write the year first, as there")
+    return first, last
+
+
+def _calendar(text: str, *, day_first: bool) -> tuple[date, date]:
+    from dateutil.parser import parse
+
+    # The parser would read UTC+2 as POSIX does: two hours behind.
+    text = re.sub(r"(?i)(?:utc|gmt)(?=[+-])", "", text).upper()
+    # What the text leaves out comes from the default, so two defaults show what it covers.
+    first, last = (
+        parse(text, default=default, dayfirst=day_first, tzinfos=_stated_zone)
+        for default in (datetime(2001, 1, 1), datetime(2002, 12, 31, 23))
+    )
+    if first.year != last.year or first.year < 1970:
+        raise ValueError
+    return (first, first) if first == last else (first.date(), last.date())
+
+
+def _stated_zone(name: str | None, offset: int | None) -> tzinfo | None:
+    if offset is not None:
+        return timezone(timedelta(seconds=offset))
+    if name:
+        raise InputError(f"cannot tell which zone {name} is; give an offset, or --timezone")
+    return None

@@ -1,0 +1,45 @@
+"""Whose spend a call is. A sub-agent's belongs to the outermost run that it worked for."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+Place = tuple[str, str | None]  # a session and a run; an imported call has no run
+
+
+class Origin(NamedTuple):
+    tags: tuple[str, ...] = ()
+    parent: Place | None = None
+
+
+class Owner(NamedTuple):
+    session: str
+    run: str | None
+    tag: str | None  # those of the call's own run and of every run above it
+
+
+class Rollup:
+    def __init__(
+        self, origins: Mapping[Place, Origin], session: str | None, tag: str | None
+    ) -> None:
+        self._origins, self._session, self._tag = origins, session, tag
+
+    def owner(self, place: Place) -> Owner | None:
+        """None if the session or the tag that was asked for leaves the call out."""
+        chain = list(self._upwards(place))
+        owners = [above for above in chain if self._session in (None, above[0])]
+        tags = {tag for above in chain for tag in self._origins.get(above, Origin()).tags}
+        if not owners or (self._tag is not None and self._tag not in tags):
+            return None
+        return Owner(*owners[-1], ", ".join(sorted(tags)) or None)
+
+    def sessions(self) -> set[str]:
+        """All that can hold a call in scope, where a session or a tag was asked for."""
+        found = {place[0] for place in self._origins if self.owner(place)}
+        return found if self._session is None else found | {self._session}
+
+    def _upwards(self, place: Place | None) -> Iterator[Place]:
+        seen = set()
+        while place and place not in seen:
+            yield place
+            seen.add(place)
+            place = self._origins.get(place, Origin()).parent
