@@ -1,0 +1,164 @@
+"""Checks a log against itself, and against a head that was kept elsewhere."""
+
+from collections.abc import Iterator, Sequence
+from hashlib import sha256
+from itertools import zip_longest
+
+import msgspec
+
+from turnlog.events import codec
+from turnlog.events.errors import DamagedLogError, InputError, StoreError
+from turnlog.projections.tables import TABLES
+from turnlog.store import blobs, read, verify_heads
+from turnlog.store.appender import Session
+from turnlog.store.database import Database
+from turnlog.store.rebuild import Progress
+from turnlog.store.verify_session import SessionCheck
+
+_REBUILD = "`turnlog rebuild` restores it"
+_STRAYS = "SELECT count(*) FROM {} WHERE session NOT IN (SELECT id FROM log_sessions)"
+
+
+class Finding(msgspec.Struct, frozen=True):
+    session: str | None
+    seq: int | None
+    message: str
+
+
+class Verification(msgspec.Struct, frozen=True):
+    ok: bool
+    head: str | None  # None if a session is damaged
+    problems: list[Finding]  # for a damaged session, its first bad event
+    notes: list[Finding]  # what is in order, and yet could not be checked
+    sessions: int
+    events: int
+
+
+def verify(db: Database, name: str | None, head: str | None, progress: Progress) -> Verification:
+    kept = None if head is None else verify_heads.parse(head)
+    if kept and kept.ends is not None and name is not None:
+        raise InputError("that head is a whole log's; give it without a session")
+    with db.snapshot():
+        session = None if name is None else read.get_session(db, name)
+        sessions = read.all_sessions(db) if session is None else _with_ancestors(db, session)
+        audit = _Audit(db)
+        events = audit.sessions(sessions, progress)
+        audit.blobs(whole_log=session is None)
+        if session is None:
+            audit.strays()
+        current = None
+        if audit.intact:
+            of_one = session and verify_heads.of_session(db, session)
+            current = of_one or verify_heads.of_log(db, sessions)
+        if kept and (audit.intact or not session) and not verify_heads.holds(db, kept, session):
+            problem = "the head is not in the chain: the log was cut, rewritten or is another one"
+            audit.problems.append(Finding(name, None, problem))
+    ok = not audit.problems
+    return Verification(ok, current, audit.problems, audit.notes, len(sessions), events)
+
+
+def _with_ancestors(db: Database, session: Session) -> list[Session]:
+    """All of each, since a redaction is logged after the events that a fork inherited."""
+    found = [session]
+    sql = "SELECT name FROM log_sessions WHERE id = ? AND id < ?"
+    while rows := db.query(sql, (found[-1].parent, found[-1].id)):
+        found.append(read.get_session(db, rows[0][0]))
+    return found[::-1]
+
+
+def own_events(session: Session) -> int:
+    both = isinstance(session.head, int) and isinstance(session.forked_at, int)
+    return max(session.head - session.forked_at, 0) if both else 0
+
+
+class _Audit:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self.problems: list[Finding] = []
+        self.notes: list[Finding] = []
+        self.intact = True
+        self._images: dict[str, tuple[str, int | None]] = {}  # where each is first named
+        self._tables = dict(TABLES)  # those that can be read
+
+    def sessions(self, sessions: Sequence[Session], progress: Progress) -> int:
+        done, total = 0, sum(map(own_events, sessions))
+        for session in sessions:
+            check = SessionCheck(self._db, session)
+            try:
+                for step, checked in enumerate(check.steps()):
+                    if not step % 64:
+                        progress(done + checked, total)
+            except DamagedLogError as error:
+                seq = error.seq if isinstance(error.seq, int) else None
+                self.problems.append(Finding(str(session.name), seq, error.problem))
+                self.intact = False
+            else:
+                self.problems += self._projections(check)
+                self.notes += self._limits(check)
+            for key, seq in check.images.items():
+                self._images.setdefault(key, (session.name, seq))
+            done += own_events(session)
+            progress(done, total)
+        return total
+
+    def blobs(self, *, whole_log: bool) -> None:
+        if whole_log:
+            self._inbox()
+        for key, (session, seq) in self._images.items():
+            rows = self._db.query("SELECT data FROM log_blobs WHERE key = ?", (key,))
+            if not rows:
+                self.problems.append(Finding(session, seq, f"its image {key[:12]} is missing"))
+            elif not isinstance(rows[0][0], bytes) or sha256(rows[0][0]).hexdigest() != key:
+                self.problems.append(Finding(session, seq, f"its image {key[:12]} was changed"))
+        if whole_log and self.intact:
+            self.problems += [
+                Finding(None, None, f"no event refers to the blob {str(key)[:12]}")
+                for key in blobs.stored_keys(self._db)
+                if key not in self._images
+            ]
+
+    def strays(self) -> None:
+        for table in ("log_events", "log_deltas", *(t.name for t in self._tables.values())):
+            if count := self._db.query(_STRAYS.format(table))[0][0]:
+                problem = f"{table} has rows that belong to no session ({count})"
+                self.problems.append(Finding(None, None, problem))
+
+    def _inbox(self) -> None:
+        for session, kind, data in self._db.query("SELECT session, type, data FROM inbox"):
+            try:
+                for key in blobs.image_keys(codec.decode(kind, data)):
+                    self._images.setdefault(key, (session, None))
+            except (ValueError, TypeError) as error:
+                problem = f"a message in the inbox cannot be read: {error}"
+                self.problems.append(Finding(session, None, problem))
+
+    def _projections(self, check: SessionCheck) -> Iterator[Finding]:
+        for kind, (table, key_length) in list(self._tables.items()):
+            columns, key = ", ".join(kind._fields), ", ".join(kind._fields[:key_length])
+            sql = f"SELECT {columns} FROM {table} WHERE session = ? ORDER BY {key}"
+            try:
+                with self._db.snapshot():
+                    stored = self._db.query(sql, (check.session.id,))
+            except StoreError:
+                del self._tables[kind]
+                yield Finding(None, None, f"the table {table} cannot be read; {_REBUILD}")
+                continue
+            derived = sorted(check.rows.tables.get(kind, {}).values())
+            if stored != derived:
+                pair = next((a, b) for a, b in zip_longest(stored, derived) if a != b)
+                seqs = [row[0] for row in pair if row and isinstance(row[0], int)]
+                problem = f"the table {table} differs from the log; {_REBUILD}"
+                yield Finding(check.session.name, min(seqs, default=None), problem)
+
+    def _limits(self, check: SessionCheck) -> Iterator[Finding]:
+        name = check.session.name
+        if check.rewritten:
+            what = f"a redaction rewrote {len(check.rewritten)} of the events before this one"
+            yield Finding(name, check.redacted_at, what)
+        if check.unsealed:
+            why = "is still streaming" if self._db.is_locked(name) else "was cut off by a crash"
+            what = f"the call {why}, so its deltas ({len(check.unsealed)}) are unsealed"
+            yield Finding(name, check.unsealed[0], f"{what} until a run closes it")
+        if check.other_renderer:
+            what = "a newer turnlog rendered this request, so its digest is not checked"
+            yield Finding(name, check.other_renderer, what)
