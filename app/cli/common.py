@@ -1,12 +1,17 @@
 """What every command shares: --db, --json, the console and progress."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
+
+from turnlog.cli import config
+from turnlog.cli.text import one_line
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -23,7 +28,7 @@ def command(name: str) -> Callable[[Callable[..., int | None]], click.Command]:
             click.Option(
                 ["--db"],
                 metavar="PATH_OR_URL",
-                help="The log. Default: $TURNLOG_DB, else your data folder.",
+                help="The log. Default: $TURNLOG_DB, else turnlog.toml's, else your data folder.",
             ),
             click.Option(["--json", "as_json"], is_flag=True, help="Print JSON."),
         ]
@@ -32,11 +37,22 @@ def command(name: str) -> Callable[[Callable[..., int | None]], click.Command]:
     return make
 
 
-def database(db: str | None) -> str:
+def database(db: str | None, files: config.Config | None = None) -> str:
     """--db, else $TURNLOG_DB, else turnlog.toml's, else the user's data folder."""
     from turnlog.store.database import resolve
 
-    return resolve(db)
+    if db or os.environ.get("TURNLOG_DB"):
+        return resolve(db)
+    if files is None:
+        files = config.load({})
+        if "db" in files.withheld:
+            warn(files._replace(withheld=("db",)).warning)
+    return resolve(files.settings.get("db"))
+
+
+@cache  # once is enough
+def warn(message: str) -> None:
+    click.echo(f"turnlog: {one_line(message)}", err=True)
 
 
 def open_log(db: str | None, *, create: bool = False) -> "Log":

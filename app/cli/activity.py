@@ -1,0 +1,145 @@
+"""What a run is doing, in a line for each event that a watcher cares about."""
+
+import json
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from turnlog import events as ev
+from turnlog.cli.text import counted, dollars, duration, harmless, one_line
+
+if TYPE_CHECKING:
+    from turnlog.projections.usage import Usage
+
+WIDTH = 100
+
+
+class Line(NamedTuple):
+    text: str  # harmless
+    tone: str = ""  # a colour, or "dim"
+
+
+class Activity:
+    """Its `on_event`, `on_tool_call` and `on_tool_result` are a run's callbacks."""
+
+    def __init__(self, show: Callable[[Line], None]) -> None:
+        self._show = show
+        self._started: dict[int, int] = {}  # when each call of the batch began
+        self._alone = True
+        self._time = 0
+
+    def on_event(self, record: ev.Record) -> None:
+        event = record.event
+        if isinstance(event, ev.ModelDelta):
+            return
+        self._time = record.time
+        if isinstance(event, ev.ModelResponded):
+            self._started, self._alone = {}, len(event.calls) == 1
+        elif isinstance(event, ev.ToolStarted):
+            self._started[event.index] = record.time
+        for line in _lines(event):
+            self._show(line)
+
+    def on_tool_call(self, call: ev.ToolCall) -> None:
+        self._show(Line(one_line(f"● {call.name} {_brief(call.arguments)}", WIDTH), "cyan"))
+
+    def on_tool_result(self, result: ev.ToolFinished) -> None:
+        took = self._time - self._started.pop(result.index, self._time)
+        lines = result.text.strip().splitlines() or ["(nothing)"]
+        parts = [] if self._alone else [f"{result.name}:"]
+        if result.outcome != "ok":
+            parts += [f"{result.outcome}:", result.text]
+        else:
+            parts.append(lines[0] if len(lines) == 1 else counted(len(lines), "line"))
+        text = one_line(" ".join(parts), WIDTH - 16) + (f" ({duration(took)})" * (took >= 1000))
+        self._show(Line(f"  └ {text}", "dim" if result.outcome == "ok" else "red"))
+
+
+_REMEDIES = {
+    "retry": "trying again in {delay}",
+    "rotate_key": "switching to the key in {key}",
+    "lower_thinking": "switching thinking to {thinking}",
+    "fallback": "falling back to {model}",
+    "repair": "trying again with the repaired history",
+    "truncate": "trying again with shorter tool results",
+    "continue": "going on",
+}
+
+
+def _lines(event: ev.Event) -> Iterator[Line]:
+    match event:
+        case ev.ModelFailed() if event.cause != "aborted":
+            yield Line(one_line(f"✗ {event.cause}: {event.message}", 2 * WIDTH), "yellow")
+            if event.text:
+                yield Line("  └ its partial reply is void, and stays in the log", "dim")
+        case ev.ModelResponded(finish="length"):
+            yield Line("✗ the reply was cut off at its output limit", "yellow")
+        case ev.AttemptStarted() if event.action in _REMEDIES:
+            remedy = _REMEDIES[event.action].format(
+                delay=duration(event.delay * 1000),
+                key=event.key,
+                thinking=event.thinking or "off",
+                model=event.model,
+            )
+            yield Line(one_line(f"↻ {remedy}"), "yellow")
+        case ev.RepairApplied():
+            yield Line(one_line(f"◆ repaired the history: {event.reason}", WIDTH), "magenta")
+        case ev.CompactionStarted():
+            size = f"{counted(event.messages, 'message')} of a {event.tokens_before:,}-token"
+            yield Line(f"◆ compacting: summarising {size} context", "magenta")
+        case ev.CompactionFinished():
+            yield Line(f"  └ {one_line(event.summary, WIDTH - 24)}", "dim")
+        case ev.CompactionFailed() if event.cause != "aborted":
+            yield Line(one_line(f"✗ compaction failed: {event.message}", 2 * WIDTH), "yellow")
+        case ev.OutputChecked() if event.error:
+            yield Line(one_line(f"✗ {event.error}", 2 * WIDTH), "yellow")
+        case ev.InputAdded(source="steer"):
+            yield Line(one_line(f"» {event.text}", WIDTH), "green")
+    if isinstance(event, ev.InputAdded | ev.InputQueued | ev.ToolFinished):
+        for image in event.skipped_images:
+            yield Line(one_line(f"image {image.name} is left out: {image.reason}"), "dim")
+
+
+def _arguments(text: str) -> dict[str, Any] | None:
+    try:
+        arguments = json.loads(text or "{}")
+    except (ValueError, RecursionError):
+        return None
+    return arguments if isinstance(arguments, dict) else None
+
+
+def _plain(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text.encode(errors="replace").decode()  # JSON can spell a lone surrogate
+
+
+def _brief(text: str) -> str:
+    arguments = _arguments(text)
+    if arguments is None:
+        return text
+    if len(arguments) == 1 and isinstance(value := next(iter(arguments.values())), str):
+        return _plain(value)
+    return " ".join(f"{_plain(key)}={one_line(_plain(v), 48)}" for key, v in arguments.items())
+
+
+def in_full(call: ev.ToolCall) -> str:
+    """All of a call, since whoever approves it must see what they approve."""
+    arguments = _arguments(call.arguments)
+    lines = [call.name]
+    for key, value in ({"arguments": call.arguments} if arguments is None else arguments).items():
+        first, *rest = _plain(value).split("\n")
+        lines += [f"  {one_line(_plain(key))}: {first}", *(f"  │ {line}" for line in rest)]
+    return harmless("\n".join(lines))
+
+
+def spent(usage: "Usage") -> str:
+    tokens = usage.input + usage.output + usage.cache_read + usage.cache_write
+    parts = [counted(usage.calls, "call")]
+    if usage.calls > usage.unreported_calls:
+        cached = f" ({usage.cache_read:,} cached)" if usage.cache_read else ""
+        parts.append(counted(tokens, "token") + cached)
+    if unknown := usage.unreported_calls + usage.unpriced_calls:
+        more = f"{dollars(usage.cost)} + {counted(unknown, 'call')} of unknown cost"
+        parts.append("cost unknown" if usage.cost is None else more)
+    elif usage.calls:
+        parts.append(dollars(usage.cost))
+    return " · ".join(parts)
