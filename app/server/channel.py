@@ -1,0 +1,122 @@
+"""The routes that write: messages, approvals, aborts and forks."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import msgspec
+from aiohttp import web
+
+from turnlog.core import diagnostics
+from turnlog.events import ApprovalDecided, Mode, Record
+from turnlog.events.errors import InputError, StoreError
+from turnlog.server.readers import Readers
+from turnlog.server.wire import SESSION, Refusal, answer, body, session_of
+
+if TYPE_CHECKING:
+    from turnlog.agent import Agent
+
+RECOVER_SECONDS = 2
+
+T = TypeVar("T")
+
+
+class Posted(msgspec.Struct, forbid_unknown_fields=True):
+    text: str
+    id: str | int | None = None
+    mode: Mode | None = None
+
+
+class Decision(msgspec.Struct, forbid_unknown_fields=True):
+    request: int  # the seq of the approval.requested, so that nobody approves calls unseen
+    approve: bool
+    reason: str = ""
+    by: str = "http"
+
+
+class Fork(msgspec.Struct, forbid_unknown_fields=True):
+    at: int
+    name: str
+
+
+class Channel:
+    def __init__(self, agent: "Agent | None", readers: Readers) -> None:
+        self._agent, self._readers = agent, readers
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.post(f"{SESSION}/messages", self._message),
+            web.post(f"{SESSION}/approval", self._approval),
+            web.post(f"{SESSION}/abort", self._abort),
+        ]
+
+    async def keep_recovering(self) -> None:
+        """Again and again, since a run's owner in another process may die at any time."""
+        while self._agent:
+            try:
+                await self._agent.recover()
+            except StoreError as error:
+                diagnostics.report(logging.WARNING, "cannot look for work", error=str(error))
+            await asyncio.sleep(RECOVER_SECONDS)
+
+    async def suspend(self) -> None:
+        if self._agent:
+            await self._agent.suspend()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _message(self, request: web.Request) -> web.Response:
+        agent, session = self._writer(), session_of(request)
+        posted = await body(request, Posted)
+        message_id = None if posted.id is None else str(posted.id)
+        sending = agent.send(session, posted.text, id=message_id, mode=posted.mode or "collect")
+        is_new = await asyncio.shield(self._detach(sending))
+        return answer({"session": session, "id": message_id, "repeated": not is_new}, 202)
+
+    async def _approval(self, request: web.Request) -> web.Response:
+        """Answers once the decision is stored. The run goes on in the background."""
+        agent, session = self._writer(), session_of(request)
+        decision = await body(request, Decision)
+        if await self._readers.ask(session, lambda log: log.awaited(session)) != decision.request:
+            raise Refusal(409, f"event {decision.request} is not a request that waits for approval")
+        decided: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+        def notice(record: Record) -> None:
+            if isinstance(record.event, ApprovalDecided) and not decided.done():
+                decided.set_result(None)
+
+        resuming = self._detach(
+            agent.resume(session, **msgspec.structs.asdict(decision), on_event=notice)
+        )
+        await asyncio.wait([decided, resuming], return_when=asyncio.FIRST_COMPLETED)
+        if not decided.done():
+            try:
+                resuming.result()
+            except InputError as error:
+                raise Refusal(409, str(error)) from None
+        return answer({"session": session, "approved": decision.approve}, 202)
+
+    async def _abort(self, request: web.Request) -> web.Response:
+        agent, session = self._writer(), session_of(request)
+        await self._readers.ask(session, lambda log: None)
+        aborted = await asyncio.shield(self._detach(agent.abort(session)))
+        return answer({"session": session, "aborted": aborted})
+
+    def _writer(self) -> "Agent":
+        if self._agent is None:
+            raise Refusal(403, "this server only reads; start it with --model")
+        return self._agent
+
+    def _detach(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """A client that hangs up cancels its handler, which must not abort a run."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._forget)
+        return task
+
+    def _forget(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        error = None if task.cancelled() else task.exception()
+        if isinstance(error, StoreError):
+            diagnostics.report(logging.WARNING, "cannot write", error=str(error))

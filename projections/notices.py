@@ -1,0 +1,88 @@
+"""The events that a reader of a run should not miss, each said in a line."""
+
+from typing import Literal
+
+import msgspec
+
+from turnlog import events as ev
+
+Kind = Literal["failure", "recovery", "repair", "compaction", "approval", "note"]
+
+MAX_DETAIL = 600
+
+_ATTEMPTS = {
+    "retry": "Retrying",
+    "rotate_key": "Trying another key",
+    "lower_thinking": "Lowering the thinking level",
+    "fallback": "Falling back",
+    "repair": "Retrying after a repair",
+    "compact": "Compacting before a retry",
+    "truncate": "Truncating before a retry",
+    "continue": "Continuing",
+}
+
+
+class Notice(msgspec.Struct, frozen=True, tag="notice", tag_field="role"):
+    seq: int
+    kind: Kind
+    title: str
+    detail: str
+
+
+def notice(record: ev.Record) -> Notice | None:
+    said = _say(record.event)
+    if said is None:
+        return None
+    kind, title, detail = said
+    cut = "…" if len(detail) > MAX_DETAIL else ""
+    return Notice(record.seq, kind, title, detail[:MAX_DETAIL] + cut)
+
+
+def _say(event: ev.Event) -> tuple[Kind, str, str] | None:
+    match event:
+        case ev.ModelFailed(cause="aborted"):
+            return "note", "Call aborted", event.message
+        case ev.ModelFailed():
+            return "failure", f"Call failed: {event.cause}", event.message
+        case ev.RunFailed():
+            return "failure", f"Run failed: {event.cause}", event.message
+        case ev.CompactionFailed():
+            return "failure", f"Compaction failed: {event.cause}", event.message
+        case ev.OutputChecked(error=str(error)):
+            return "failure", "The answer does not fit its schema", error
+        case ev.MessageImported(call=call) | ev.CallImported(call=call) if call and call.cause:
+            if call.cause == "aborted":
+                return "note", "Call aborted", call.message
+            return "failure", f"Call failed: {call.cause}", call.message
+        case ev.SessionImported():
+            return "note", "Imported", f"from a {event.format} transcript"
+        case ev.AttemptStarted():
+            key = f" with {event.key}" if event.action == "rotate_key" else ""
+            delay = f", after {event.delay:.3g} s" if event.delay else ""
+            return "recovery", _ATTEMPTS[event.action], event.model + key + delay
+        case ev.RunResumed():
+            return "recovery", "Run resumed", ""
+        case ev.RepairApplied():
+            return "repair", f"Repair: {event.rule}", event.reason
+        case ev.CompactionStarted():
+            size = f"{event.messages:,} messages of a context of {event.tokens_before:,} tokens"
+            return "compaction", f"Compacting: {event.reason}", size
+        case ev.CompactionFinished() | ev.CompactionImported():
+            return "compaction", "Compacted to a summary", event.summary
+        case ev.CompactionSkipped():
+            return "note", "Compaction skipped", event.reason
+        case ev.ApprovalRequested():
+            return "approval", "Approval requested", ""
+        case ev.ApprovalDecided():
+            verdict = "Approved" if event.approved else "Denied"
+            partly = " in part" if event.approved and event.denied else ""
+            return "approval", f"{verdict}{partly} by {event.by}", event.reason
+        case ev.RunAborted():
+            return "note", f"Run {event.cause}", event.message
+        case ev.SessionForked():
+            return "note", "Forked", f"from {event.parent} at event {event.at}"
+        case ev.LogRedacted():
+            return "note", "Redacted", "Content was removed from this session."
+        case ev.LogPruned():
+            return "note", "Pruned", f"{event.deltas:,} deltas of finished calls were dropped."
+    return None
