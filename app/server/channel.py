@@ -36,8 +36,8 @@ class Decision(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Fork(msgspec.Struct, forbid_unknown_fields=True):
-    at: int
-    name: str
+    at: int | None = None
+    name: str | None = None
 
 
 class Channel:
@@ -50,6 +50,7 @@ class Channel:
             web.post(f"{SESSION}/messages", self._message),
             web.post(f"{SESSION}/approval", self._approval),
             web.post(f"{SESSION}/abort", self._abort),
+            web.post(f"{SESSION}/fork", self._fork),
         ]
 
     async def keep_recovering(self) -> None:
@@ -80,13 +81,13 @@ class Channel:
         decision = await body(request, Decision)
         if await self._readers.ask(session, lambda log: log.awaited(session)) != decision.request:
             raise Refusal(409, f"event {decision.request} is not a request that waits for approval")
-        decided: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        decided: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
 
         def notice(record: Record) -> None:
             if isinstance(record.event, ApprovalDecided) and not decided.done():
                 decided.set_result(None)
 
-        resuming = self._detach(
+        resuming: asyncio.Future[Any] = self._detach(
             agent.resume(session, **msgspec.structs.asdict(decision), on_event=notice)
         )
         await asyncio.wait([decided, resuming], return_when=asyncio.FIRST_COMPLETED)
@@ -102,6 +103,14 @@ class Channel:
         await self._readers.ask(session, lambda log: None)
         aborted = await asyncio.shield(self._detach(agent.abort(session)))
         return answer({"session": session, "aborted": aborted})
+
+    async def _fork(self, request: web.Request) -> web.Response:
+        self._writer()
+        session, fork = session_of(request), await body(request, Fork)
+        made = await self._readers.ask(
+            session, lambda log: log.fork(session, at=fork.at, name=fork.name), slow=True
+        )
+        return answer(made, 201)
 
     def _writer(self) -> "Agent":
         if self._agent is None:
