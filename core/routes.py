@@ -111,9 +111,9 @@ def _public_url(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
-def secrets_of(routes: Mapping[str, Route]) -> dict[str, str]:
+def secrets_of(routes: Mapping[str, Route], passwords: Sequence[str] = ()) -> dict[str, str]:
     """The credentials in use, longest first, each with the name that stands for it in the log."""
-    named: list[tuple[str, str]] = []
+    named = [(password, "password") for password in passwords]
     for route in routes.values():
         for label, endpoint in route.endpoints.items():
             url = urlsplit(endpoint.api_base or "")

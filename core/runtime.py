@@ -32,7 +32,7 @@ RETRY_SECONDS = 0.5
 class Runtime:
     def __init__(self, setup: Setup, backend: Backend) -> None:
         self.setup, self.backend = setup, backend
-        self._secrets = secrets_of(setup.routes)
+        self._secrets = secrets_of(setup.routes, backend.passwords)
         self._owners: dict[str, Owner] = {}
         self._opening = 0  # sessions that are locked and have no owner yet
         self._writer = Writer(backend)

@@ -14,6 +14,7 @@ class Backend(Protocol):
     """Work that is handed over runs to its end, in order, even if its future is cancelled."""
 
     name: str
+    passwords: tuple[str, ...]  # its own, to keep out of the log
 
     def write(self, work: Callable[[Database], T]) -> asyncio.Future[T]: ...
 

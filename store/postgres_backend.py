@@ -44,7 +44,7 @@ class _Worker:
 class PostgresBackend:
     def __init__(self, writer: _Worker, reader: _Worker) -> None:
         db = writer.db
-        self.name = db.name
+        self.name, self.passwords = db.name, db.url.passwords
         self._writer, self._reader = writer, reader
         self._inbox = Listener(db.url, db.inbox_channel)
         self._log = Listener(db.url, db.log_channel)

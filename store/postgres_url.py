@@ -18,6 +18,7 @@ _DEFAULTS = {
 }
 # With an @ anywhere else, libpq would take the end of a password for a host or a database.
 _SHAPE = re.compile(r"postgres(?:ql)?://((?:[^@/]*@)?[^@]*)", re.IGNORECASE)
+_PASSWORD = re.compile(r"(?://[^:@/]*:(?=[^/]*@)|[?&]password=)([^@&]*)")
 _MALFORMED = (
     "the PostgreSQL URL is malformed: write postgresql://USER:PASSWORD@HOST:PORT/DATABASE,"
     " and percent-encode any @, /, %, & or space in a part of it (@ is %40)"
@@ -28,6 +29,8 @@ class Url:
     def __init__(self, text: str) -> None:
         given = _parse(text)
         self.settings = {**_DEFAULTS, **given, "client_encoding": "UTF8"}
+        # As it is, and as it was typed.
+        self.passwords: tuple[str, ...] = (given.get("password", ""), *_PASSWORD.findall(text))
         user = f"{given['user']}@" if "user" in given else ""
         port = f":{given['port']}" if "port" in given else ""
         self.name = f"postgresql://{user}{given.get('host', '')}{port}/{given.get('dbname', '')}"

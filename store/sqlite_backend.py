@@ -37,6 +37,8 @@ class _Connection(aiosqlite.Connection):
 
 
 class SqliteBackend:
+    passwords: tuple[str, ...] = ()
+
     def __init__(self, writer: _Connection, reader: _Connection) -> None:
         self.name = writer.db.name
         self._writer, self._reader = writer, reader

@@ -1,0 +1,40 @@
+from contextlib import ExitStack, closing
+
+import pytest
+
+from support.postgres import fresh_database
+from turnlog.store.backend import open_backend
+from turnlog.store.database import connect
+
+
+@pytest.fixture
+def postgres():
+    with fresh_database() as url:
+        yield url
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def location(request, tmp_path):
+    """Where a log can be made, on each store in turn."""
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres")
+    return str(tmp_path / "log.db")
+
+
+@pytest.fixture
+def another(location):
+    """Opens one more connection."""
+    with ExitStack() as opened:
+        yield lambda access="write": opened.enter_context(closing(connect(location, access)))
+
+
+@pytest.fixture
+def db(another):
+    return another("create")
+
+
+@pytest.fixture
+async def backend(location):
+    opened = await open_backend(location)
+    yield opened
+    await opened.close()
