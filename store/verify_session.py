@@ -39,14 +39,8 @@ class SessionCheck:
         self.other_renderer: int | None = None  # the first request that cannot be checked
         self._seq = 0  # the event being checked
 
-    def run(self) -> "SessionCheck":
-        """Raises DamagedLogError."""
-        for _ in self.steps():
-            pass
-        return self
-
     def steps(self) -> Iterator[int]:
-        """`run`, yielding now and then how many events it has checked."""
+        """Yields now and then how many events it has checked. Raises DamagedLogError."""
         try:
             self._read_notes()
             yield from self._events(self._begin())

@@ -1,11 +1,14 @@
 """Verifying, redacting, pruning and rebuilding."""
 
+from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from turnlog.log.base import Base
 
 if TYPE_CHECKING:
+    from turnlog.store.prune import Pruning
     from turnlog.store.rebuild import Progress
+    from turnlog.store.redact import Redaction
     from turnlog.store.verify import Verification
 
 
@@ -23,6 +26,32 @@ class Upkeep(Base):
         from turnlog.store.verify import verify
 
         return verify(self._db, session, head, progress)
+
+    def redact(self, text: str, *, progress: "Progress" = _silent) -> "Redaction":
+        """Removes a secret everywhere. Unless the result is `ok`, some of it is left."""
+        from turnlog.store.redact import redact_text
+        from turnlog.store.redact_text import Secret
+
+        secret = Secret(text)
+        with self._writing() as db:
+            return redact_text(db, secret, progress)
+
+    def redact_session(self, session: str, *, progress: "Progress" = _silent) -> "Redaction":
+        """Erases all that was said in the session's own events. Its shape and usage stay."""
+        from turnlog.store.redact import erase_session
+
+        with self._writing() as db:
+            return erase_session(db, session, progress)
+
+    def prune(self, older_than: str | timedelta, *, progress: "Progress" = _silent) -> "Pruning":
+        """Drops the deltas of calls that ended at least that long ago, such as "30d"."""
+        from turnlog.log.upkeep_age import seconds_of
+        from turnlog.store.appender import now
+        from turnlog.store.prune import prune
+
+        ended_by = max(now() - round(seconds_of(older_than) * 1000), -1)
+        with self._writing() as db:
+            return prune(db, ended_by, progress)
 
     def rebuild(self, *, progress: "Progress" = _silent) -> int:
         """Makes every projection anew from the events. Gives the number of sessions."""

@@ -1,0 +1,204 @@
+"""Removes a secret, or a session's content, from every row and then from the files."""
+
+import time
+from base64 import b64decode
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from hashlib import sha256
+
+import msgspec
+from msgspec.structs import replace
+
+from turnlog.events import Event, Image, codec
+from turnlog.events.errors import DamagedLogError
+from turnlog.store import blobs, commit, inbox, read
+from turnlog.store.appender import Session
+from turnlog.store.database import Database
+from turnlog.store.rebuild import Progress
+from turnlog.store.redact_fields import Rewriter
+from turnlog.store.redact_session import Changes, find_changes, rewrite
+from turnlog.store.redact_text import Everything, Secret
+from turnlog.store.upkeep import BusyError, owning, require_intact
+from turnlog.store.verify import Finding, own_events
+
+WAIT_SECONDS = 5.0  # for sessions that are running, in all
+
+# A black square of 64 pixels. It stands in for an image, so that the message stays sendable.
+_BLANK = b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAEAAAABAAQAAAACCEkxzAAAAD0lEQVR42mNg"
+    "GAWjgHwAAAJAAAHgTR1EAAAAAElFTkSuQmCC"
+)
+_BLANK_KEY = sha256(_BLANK).hexdigest()
+
+
+class Redaction(msgspec.Struct):
+    ok: bool = True  # False: something is left, and `problems` says what
+    sessions: list[str] = []  # that changed
+    events: int = 0  # rewritten, deltas and messages in the inbox included
+    blobs: int = 0  # deleted
+    problems: list[Finding] = []
+
+
+def redact_text(db: Database, secret: Secret, progress: Progress) -> Redaction:
+    keys = [key for key in blobs.stored_keys(db) if key != _BLANK_KEY]
+    doomed = {key for key in keys if any(map(secret.is_in_image, read.blobs(db, [key]).values()))}
+    work = _Redactor(db, secret, doomed)
+    # The inbox first, since messages move from there to the log.
+    addressees = sorted(inbox.addressees(db))
+    for name in addressees:
+        work.inbox(name)
+    sessions = read.all_sessions(db)
+    for name in sorted({*addressees, *(session.name for session in sessions)}):
+        if secret.is_in(name):
+            work.left(name, None, "a session's name")
+    work.sessions(sessions, progress)
+    return work.finish()
+
+
+def erase_session(db: Database, name: str, progress: Progress) -> Redaction:
+    session = read.get_session(db, name)
+    work = _Redactor(db, Everything(), None)
+    work.inbox(name)
+    work.sessions([session], progress)
+    return work.finish()
+
+
+class _Redactor:
+    """Each step is one transaction that leaves the log whole, so a second try finishes the job."""
+
+    def __init__(self, db: Database, rule: Secret | Everything, images: set[str] | None) -> None:
+        self._db, self._rule = db, rule
+        self._images = images  # the keys of those to remove; None: all
+        self._rewriter = Rewriter(rule, self._stand_in)
+        self._patience = WAIT_SECONDS
+        self._result = Redaction()
+        self._reported: set[tuple[str, str]] = set()
+
+    def inbox(self, name: str) -> None:
+        db, rewriter = self._db, self._rewriter
+        rewriter.names.clear()
+        letters = [(rewriter.value(old.event), old) for old in inbox.letters(db, name)]
+        for what in sorted(rewriter.names):
+            self.left(name, None, what)
+        if all(new is old.event for new, old in letters):
+            return
+        with self._reporting(), self._owning([name]), db.transaction(durable=True):
+            for letter in inbox.letters(db, name):
+                if (new := rewriter.value(letter.event)) is not letter.event:
+                    data = codec.encode(new).decode()
+                    db.execute("UPDATE inbox SET data = ? WHERE id = ?", (data, letter.id))
+                    self._store_stand_in([new])
+                    self._count(name, 1)
+
+    def sessions(self, sessions: Sequence[Session], progress: Progress) -> None:
+        """Reads them all with no lock, and then rewrites one family of forks at a time."""
+        done, total = 0, 2 * sum(map(own_events, sessions))
+        roots: dict[int | None, int | None] = {}
+        for session in read.all_sessions(self._db):
+            roots[session.id] = roots.get(session.parent, session.id)
+        families: defaultdict[int | None, list[Session]] = defaultdict(list)
+        for session in sessions:
+            affected = False
+            with self._reporting():
+                changes = find_changes(self._db, session, self._rewriter)
+                for what, seq in changes.names.items():
+                    self.left(session.name, seq, what)
+                if affected := changes.first is not None:
+                    families[roots[session.id]].append(session)
+            done += own_events(session) * (1 if affected else 2)
+            progress(done, total)
+        for family in families.values():
+            with self._reporting():
+                self._family(family)
+            done += sum(map(own_events, family))
+            progress(done, total)
+
+    def finish(self) -> Redaction:
+        result = self._result
+        result.blobs = blobs.drop_unused(self._db)
+        if not self._db.reclaim_space():
+            problem = "a reader is holding old pages of the database; redact again when it is done"
+            result.problems.append(Finding(None, None, problem))
+        result.sessions = sorted(set(result.sessions))
+        result.ok = not result.problems
+        return result
+
+    def left(self, session: str, seq: int | None, what: str) -> None:
+        if (session, what) not in self._reported:
+            self._reported.add((session, what))
+            self._problem(session, seq, f"the secret is in {what}, which cannot be rewritten")
+
+    def _family(self, affected: Sequence[Session]) -> None:
+        db = self._db
+        names = [session.name for session in _with_forks(db, affected)]
+        for name in names:
+            require_intact(db, name)
+        own = {session.id for session in affected}
+        changed_from: dict[int | None, int] = {}  # inherited events included
+        counts = {}
+        with self._owning(names), db.transaction(durable=True):
+            for session in _with_forks(db, affected):
+                if session.name not in names:  # forked just now
+                    raise BusyError(session.name)
+                changes = find_changes(db, session, self._rewriter) if session.id in own else None
+                first = changed_from.get(session.parent)
+                if first is None or first > session.forked_at:
+                    first = changes.first if changes else None
+                if first is not None:
+                    changed_from[session.id] = first
+                    counts[session.name] = rewrite(db, session, changes or Changes())
+                    self._store_stand_in(changes.events.values() if changes else ())
+        for name, count in counts.items():
+            self._count(name, count)
+
+    def _stand_in(self, image: Image) -> Image:
+        """An image's key is a digest of its bytes, so it goes with them."""
+        if self._images is None or image.blob in self._images:
+            return replace(image, blob=_BLANK_KEY, media_type="image/png")
+        return image
+
+    def _store_stand_in(self, events: Iterable[Event]) -> None:
+        if _BLANK_KEY in blobs.image_keys(tuple(events)):
+            commit.write_blobs(self._db, {_BLANK_KEY: _BLANK})
+
+    def _count(self, session: str, events: int) -> None:
+        self._result.events += events
+        self._result.sessions.append(self._shown(session))
+
+    def _problem(self, session: str, seq: int | None, message: str) -> None:
+        self._result.problems.append(Finding(self._shown(session), seq, message))
+
+    def _shown(self, session: str) -> str:
+        return self._rule.text(session) if isinstance(self._rule, Secret) else session
+
+    @contextmanager
+    def _owning(self, names: Sequence[str]) -> Iterator[None]:
+        try:
+            with owning(self._db, names, time.monotonic() + self._patience):
+                yield
+        except BusyError:
+            self._patience = 0
+            raise
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        """One session that cannot be done now holds up only its own family."""
+        try:
+            yield
+        except BusyError as error:
+            self._problem(error.session, None, "it is running; redact again when it has stopped")
+        except DamagedLogError as error:
+            self._problem(
+                error.session, error.seq, f"left alone, as it is damaged: {error.problem}"
+            )
+
+
+def _with_forks(db: Database, sessions: Sequence[Session]) -> list[Session]:
+    """As they are now, parents first."""
+    names = {session.id or 0: session.name for session in sessions}
+    forks = "SELECT id, parent, name FROM log_sessions WHERE parent IS NOT NULL ORDER BY id"
+    for key, parent, name in db.query(forks):
+        if parent in names:
+            names[key] = name
+    return [read.get_session(db, names[key]) for key in sorted(names)]
