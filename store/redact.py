@@ -38,6 +38,7 @@ class Redaction(msgspec.Struct):
     events: int = 0  # rewritten, deltas and messages in the inbox included
     blobs: int = 0  # deleted
     problems: list[Finding] = []
+    notes: list[Finding] = []
 
 
 def redact_text(db: Database, secret: Secret, progress: Progress) -> Redaction:
@@ -61,7 +62,11 @@ def erase_session(db: Database, name: str, progress: Progress) -> Redaction:
     work = _Redactor(db, Everything(), None)
     work.inbox(name)
     work.sessions([session], progress)
-    return work.finish()
+    result = work.finish()
+    for owner, last in read.lineage(db, session)[:-1]:
+        note = f"it inherits events up to this one from session {owner.name!r}, and those stay"
+        result.notes.append(Finding(name, last, note))
+    return result
 
 
 class _Redactor:
@@ -136,7 +141,7 @@ class _Redactor:
             require_intact(db, name)
         own = {session.id for session in affected}
         changed_from: dict[int | None, int] = {}  # inherited events included
-        counts = {}
+        outcomes = {}
         with self._owning(names), db.transaction(durable=True):
             for session in _with_forks(db, affected):
                 if session.name not in names:  # forked just now
@@ -147,10 +152,13 @@ class _Redactor:
                     first = changes.first if changes else None
                 if first is not None:
                     changed_from[session.id] = first
-                    counts[session.name] = rewrite(db, session, changes or Changes())
+                    outcomes[session.name] = rewrite(db, session, changes or Changes())
                     self._store_stand_in(changes.events.values() if changes else ())
-        for name, count in counts.items():
+        for name, (count, waiting_call) in outcomes.items():
             self._count(name, count)
+            if waiting_call:
+                note = "a tool call that has not ended changed; a resume may run it as it now reads"
+                self._result.notes.append(Finding(self._shown(name), waiting_call, note))
 
     def _stand_in(self, image: Image) -> Image:
         """An image's key is a digest of its bytes, so it goes with them."""

@@ -61,6 +61,7 @@ _LABELS: Fields = {
     ev.RepairApplied: ("reason",),
     ev.SessionImported: ("cwd",),
 }
+_ARGUMENTS: Fields = {ev.ToolCall: ("arguments",)}
 # Masking one of these would break a JSON Schema, and none is anybody's secret.
 _SCHEMA_WORDS = frozenset(
     """type properties required items additionalProperties description title default enum const
@@ -89,8 +90,8 @@ class Rewriter:
         return value if new is value or new == value else new
 
     def _struct(self, old: Any) -> Any:
-        changes = {}
-        for name, kind in _fields(type(old)):
+        changes: dict[str, Any] = {}
+        for name, kind in _fields(old.__class__):
             if not (value := getattr(old, name)):
                 continue
             if kind == "arguments":
@@ -123,7 +124,7 @@ class Rewriter:
 @cache
 def _fields(struct: type[msgspec.Struct]) -> list[tuple[str, str]]:
     """The fields that may hold a user's text, each with its kind."""
-    kinds = {"structure": _STRUCTURE, "label": _LABELS, "arguments": {ev.ToolCall: ("arguments",)}}
+    kinds = {"structure": _STRUCTURE, "label": _LABELS, "arguments": _ARGUMENTS}
     listed = {
         name: kind
         for kind, table in (kinds | _NAMES).items()

@@ -4,6 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -34,6 +35,11 @@ class Changes:
         return min((*self.events, *self.deltas), default=None)
 
 
+class Rewritten(NamedTuple):
+    events: int
+    waiting_call: int | None  # a rewritten reply whose tools have not all ended
+
+
 def find_changes(db: Database, session: Session, rewriter: Rewriter) -> Changes:
     """In the session's own rows. It needs no fold, and so leaves request digests to `rewrite`."""
     changes = Changes()
@@ -61,8 +67,8 @@ def find_changes(db: Database, session: Session, rewriter: Rewriter) -> Changes:
     return changes
 
 
-def rewrite(db: Database, session: Session, changes: Changes) -> int:
-    """Inside a transaction, after its ancestors. Gives the number of events rewritten."""
+def rewrite(db: Database, session: Session, changes: Changes) -> Rewritten:
+    """Inside a transaction, after its ancestors."""
     assert session.id is not None
     digests = []
     for seq, event in _with_requests(db, session, changes):
@@ -76,7 +82,9 @@ def rewrite(db: Database, session: Session, changes: Changes) -> int:
     appender = read.open_appender(db, session.name)
     appender.append(ev.LogRedacted(tuple(digests)))
     commit.write(db, [appender.take()])
-    return len(digests) + len(changes.deltas)
+    batch = appender.state.last_batch
+    waiting = batch.seq if batch and batch.open and batch.seq in changes.events else None
+    return Rewritten(len(digests) + len(changes.deltas), waiting)
 
 
 def _with_requests(

@@ -75,6 +75,7 @@ def redact_(text: str | None, session: str | None, db: str | None, as_json: bool
         done = "No event holds that text." if secret else "The session has no content left."
     _headline(result.ok, done if result.ok else f"Not finished. {done}")
     _list(result.problems, "problem")
+    _list(result.notes, "note")
     return int(not result.ok)
 
 
