@@ -1,5 +1,6 @@
 """The log in a PostgreSQL database, in the first schema of the connection's search path."""
 
+import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
@@ -17,6 +18,7 @@ from turnlog.store.postgres_url import Url
 
 # A writer can be cut off between its commit and its notification, so listeners look anyway.
 LOOK_ANYWAY_SECONDS = 5
+GATHER_SECONDS = 0.01  # so that a burst of commits costs a listener one look
 
 _ABOUT = """SELECT current_schema(), current_setting('server_encoding'),
     current_setting('synchronous_commit')"""
@@ -162,6 +164,7 @@ class Postgres:
             self._connection.run(f"LISTEN {self.log_channel}", (), "follow", repeatable=True)
             self._listening = True
             return
+        time.sleep(GATHER_SECONDS)
         with suppress(psycopg.Error):  # the next query connects again, or says why it cannot
             list(self._connection.raw.notifies(timeout=LOOK_ANYWAY_SECONDS, stop_after=1))
 

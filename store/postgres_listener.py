@@ -7,10 +7,9 @@ from contextvars import Context
 import psycopg
 from psycopg.conninfo import make_conninfo
 
-from turnlog.store.postgres import LOOK_ANYWAY_SECONDS
+from turnlog.store.postgres import GATHER_SECONDS, LOOK_ANYWAY_SECONDS
 from turnlog.store.postgres_url import Url
 
-GATHER_SECONDS = 0.01  # so that a burst of commits costs each waiter one look
 FIRST_LOOK_SECONDS = 0.05
 RECONNECT_SECONDS = 0.5
 

@@ -75,7 +75,10 @@ class Sessions(Base):
                 if done:
                     return
                 after = max(after, found.head)
-                time.sleep(POLL_SECONDS)
+                if until_idle:
+                    time.sleep(POLL_SECONDS)  # nothing announces that an owner has gone
+                else:
+                    db.await_change()
 
         return records(after)
 
