@@ -124,6 +124,4 @@ async def test_every_accepted_message_is_answered_once(tmp_path, monkeypatch):
         assert count("tool_calls WHERE outcome IN ('ok', 'unknown')") == total
         assert log.verify().ok
         assert provider.refused == [] and [server.poll() for server in servers[1:]] == [None, None]
-        print("DBG", count("events WHERE type = 'run.resumed'"), count("tool_calls WHERE outcome='unknown'"), len(paid))
-    print((tmp_path / "stderr").read_text()[:3000], len((tmp_path / "stderr").read_text()))
     assert "Traceback" not in (tmp_path / "stderr").read_text()
