@@ -169,8 +169,10 @@ class Runtime:
             while session in self._unread and not self._suspended:
                 self._unread.discard(session)
                 await self._drain_once(session)
-        except Exception:
+        except StoreError as error:
             # What it did not finish stays in the log, for the next owner.
+            diagnostics.report(logging.ERROR, "cannot answer", session=session, error=str(error))
+        except Exception:
             diagnostics.report(logging.ERROR, "cannot answer", session=session, exc_info=True)
         finally:
             del self._drains[session]
