@@ -9,7 +9,8 @@ from turnlog.log.sessions import Sessions
 from turnlog.log.sessions_list import SessionInfo, session_info
 from turnlog.store import chain, read
 from turnlog.store.appender import Appender, Session, check_name
-from turnlog.store.commit import ConflictError, commit
+from turnlog.store.commit import commit
+from turnlog.store.database import ConflictError
 
 if TYPE_CHECKING:
     from turnlog.core.replay import ReplayCheck
