@@ -119,21 +119,33 @@ def walk(
 ) -> Iterator[Record]:
     """Folds the events that follow `state` into it, and yields each after it is folded."""
     for record in records(db, session, state.seq, until, deltas=deltas):
-        if record.seq != state.seq + 1 and not state.streaming:
-            raise DamagedLogError(session.name, state.seq + 1, "the event is missing")
-        try:
-            state.apply(record.event, record.seq, record.time)
-        except IllegalEventError as error:
-            raise DamagedLogError(session.name, record.seq, str(error)) from None
+        step(session, state, record)
         yield record
+
+
+def step(session: Session, state: SessionState, record: Record) -> None:
+    """Folds the next stored event. Only deltas may be missing before it."""
+    if record.seq != state.seq + 1 and not state.streaming:
+        raise DamagedLogError(session.name, state.seq + 1, "the event is missing")
+    try:
+        state.apply(record.event, record.seq, record.time)
+    except IllegalEventError as error:
+        raise DamagedLogError(session.name, record.seq, str(error)) from None
 
 
 def fold(db: Database, session: Session, until: int | None = None) -> SessionState:
     """The state after event `until`. It reads deltas only for a call that is open then."""
-    until = session.head if until is None else until
     state = SessionState()
     for _ in walk(db, session, state, until):
         pass
+    return catch_up(db, session, state, until)
+
+
+def catch_up(
+    db: Database, session: Session, state: SessionState, until: int | None = None
+) -> SessionState:
+    """Completes a walk that left out deltas, with those of the call that is still open."""
+    until = session.head if until is None else until
     if state.streaming and not state.call.inherited:
         owner, _ = lineage(db, session, until)[-1]
         call = state.call

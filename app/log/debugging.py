@@ -1,12 +1,16 @@
 """Explaining, replaying and forking."""
 
 from collections.abc import Callable
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from turnlog.events import LogRedacted, Record, SessionForked
 from turnlog.events.errors import InputError
+from turnlog.log.debugging_failures import RecentFailures, recent_failures
 from turnlog.log.sessions import Sessions
 from turnlog.log.sessions_list import SessionInfo, session_info
+from turnlog.projections.diagnosis import Diagnosis, Explanation
+from turnlog.projections.state import SessionState
 from turnlog.store import chain, read
 from turnlog.store.appender import Appender, Session, check_name
 from turnlog.store.commit import commit
@@ -17,6 +21,23 @@ if TYPE_CHECKING:
 
 
 class Debugging(Sessions):
+    def explain(self, session: str) -> Explanation:
+        """The story of the session's runs: what failed, what was done, what fills the window."""
+        found = read.get_session(self._db, session)
+        info = session_info(self._db, session)
+        state, diagnosis = SessionState(), Diagnosis(session, found.forked_at)
+        for record in read.records(self._db, found, deltas=False):
+            diagnosis.expect(state, record)
+            read.step(found, state, record)
+            diagnosis.take(state, record)
+        read.catch_up(self._db, found, state)
+        crashed = info.status == "interrupted" and info.seq == found.head
+        return diagnosis.explanation(state, info.status, crashed)
+
+    def failures(self, *, since: datetime | None = None) -> RecentFailures:
+        """Failures of all sessions, grouped. By default, of the week up to the latest one."""
+        return recent_failures(self._db, since)
+
     def check_replay(self, session: str) -> "ReplayCheck":
         """Makes every decision and request digest again, with no network and no tool."""
         from turnlog.core.replay import check_replay

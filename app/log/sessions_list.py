@@ -45,14 +45,14 @@ class _Head(NamedTuple):
     parent: str | None
     forked_at: int
     updated: int | None
-    state: str | None
+    last_type: str | None
     run_status: str | None
     cause: str | None
     tags: str | None
 
 
 # Pruning and redacting are no activity of the session's.
-_HEADS = """SELECT s.id, s.name, s.head, p.name, s.forked_at, e.time, e.state,
+_HEADS = """SELECT s.id, s.name, s.head, p.name, s.forked_at, e.time, e.type,
     r.status, r.cause, r.tags
 FROM log_sessions s
 LEFT JOIN log_sessions p ON p.id = s.parent
@@ -114,7 +114,7 @@ def session_info(db: Database, name: str) -> SessionInfo:
 
 def _status(db: Database, head: _Head) -> Status:
     if head.run_status is None:
-        return "forked" if head.parent else "imported"
+        return "imported" if str(head.last_type).endswith(".imported") else "forked"
     if head.run_status != "open":
         return cast(Status, head.run_status)
     if db.is_locked(head.name):

@@ -1,0 +1,205 @@
+"""An explanation on one screen."""
+
+import shlex
+from collections.abc import Sequence
+from itertools import groupby
+from typing import TypeVar
+
+from rich.console import Console
+from rich.text import Text
+
+from turnlog.cli.sessions_text import STYLES, styled, when
+from turnlog.cli.text import counted, dollars, duration, one_line
+from turnlog.log.debugging_failures import RecentFailures
+from turnlog.projections.diagnosis import Explanation, RunStory
+from turnlog.projections.diagnosis_context import Compaction, Window
+from turnlog.projections.diagnosis_failures import Failure
+from turnlog.projections.usage import Usage
+
+T = TypeVar("T")
+SHOWN = 3  # of each kind, without --full
+LABEL, BAR = 11, 20
+
+
+class Page:
+    def __init__(self, out: Console, full: bool, db: str | None) -> None:
+        self._out, self._full = out, full
+        self._width = min(out.width, 110)
+        self._where = f" --db {shlex.quote(db)}" if db and "://" not in db else ""
+        self._hidden = False
+
+    def story(self, told: Explanation) -> None:
+        fork = f" · inherits up to #{told.forked_at}" if told.forked_at else ""
+        status = told.status, f"bold {STYLES.get(told.status, '')}"
+        self._print(styled((told.session, "bold"), "  ", status, f" · {_spend(told.usage)}{fork}"))
+        for run in self._latest(told.runs, "run"):
+            self._run(run)
+        self._failures(told.failures)
+        if told.tools or told.loops or told.repairs or told.compactions or told.notices:
+            self._out.print()
+        self._troubles(told)
+        for compaction in self._latest(told.compactions, "compaction"):
+            self._compaction(compaction)
+        self._window(told.window)
+        if told.not_recorded:
+            self._row("imported", f"not recorded by its source: {', '.join(told.not_recorded)}")
+        self._next(told)
+
+    def overview(self, recent: RecentFailures) -> None:
+        if not recent.failures:
+            since = f" since {when(recent.since)}" if recent.since else ""
+            return self._print(styled(f"Nothing has failed{since}."))
+        total = counted(sum(group.count for group in recent.failures), "failure")
+        self._print(styled((total, "bold"), f" since {when(recent.since)}\n"))
+        shown = recent.failures if self._full else recent.failures[: SHOWN * 3]
+        for group in shown:
+            subject = f"tool {group.tool}" if group.tool else str(group.model)
+            spread = f" · {one_line(subject)} · {counted(group.sessions, 'session')}"
+            self._row(f"{group.count:>6,} ×", styled((group.cause, "bold red"), spread))
+            latest = f"last in {group.session} #{group.seq}: {group.message}"
+            self._row("", styled((self._clip(latest), "dim")))
+        if rest := len(recent.failures) - len(shown):
+            self._row("", f"and {counted(rest, 'rarer kind')} (--full)")
+        self._out.print()
+        return self._command("explain", shown[0].session)
+
+    def _run(self, run: RunStory) -> None:
+        status = run.status + (f" ({run.cause})" if run.cause not in (None, run.status) else "")
+        work = f"{counted(run.attempts, 'attempt')} · {counted(run.tool_calls, 'tool call')}"
+        facts = f" · {duration(run.duration_ms)} · {work} · {one_line(run.model)}"
+        self._out.print()
+        self._row(f"run #{run.seq}", styled((status, STYLES.get(run.status, "")), facts), "bold")
+        self._row("  asked", self._clip(run.prompt))
+        self._row("  replied", self._clip(run.answer))
+
+    def _failures(self, failures: Sequence[Failure]) -> None:
+        def kind(failure: Failure) -> object:
+            return failure.seq if self._full else (failure.run, failure.cause, failure.model)
+
+        advised = set()
+        for alike in self._latest([list(g) for _, g in groupby(failures, kind)], "kind of failure"):
+            last = alike[-1]
+            self._out.print()
+            title = styled((last.cause, "bold red"), f": {last.meaning}")
+            self._row(f"✗ #{last.seq}", title, "bold red")
+            self._row("  where", _where(alike))
+            self._row("  message", self._clip(last.message, 2))
+            if partial := next((f.partial for f in reversed(alike) if f.partial), ""):
+                self._row("  partial", styled((self._clip(partial, 2), "italic")))
+            done = [f.remedy + (f" (#{f.action_seq})" if f.action_seq else "") for f in alike]
+            self._row("  then", ", ".join(done if len(done) <= 4 else [done[0], "…", *done[-2:]]))
+            if last.kind != "fork" and (last.call or last.run is None):
+                self._row("  lost", _lost(alike))
+            if last.advice not in advised:
+                advised.add(last.advice)
+                self._row("  advice", last.advice)
+
+    def _troubles(self, told: Explanation) -> None:
+        for tool in self._latest(told.tools[::-1], "tool")[::-1]:
+            outcomes = ", ".join(f"{count} {outcome}" for outcome, count in tool.outcomes.items())
+            counts = f"{outcomes} in {counted(tool.calls, 'call')}"
+            self._row("tool", f"{one_line(tool.name)}: {counts} ({_seqs(tool.seqs)})", "yellow")
+            self._row("", styled((self._clip(tool.message), "dim")))
+        for loop in self._latest(told.loops, "loop"):
+            call = one_line(f"{loop.name} {loop.arguments}", 40)
+            repeats = f"{len(loop.seqs)} times with one result ({_seqs(loop.seqs)})"
+            self._row("loop", f"{call}: {repeats}", "yellow")
+        for repair in self._latest(told.repairs, "kind of repair"):
+            self._row("repair", f"{repair.rule} ({_seqs(repair.seqs)}): {repair.reason}", "yellow")
+        for notice in self._latest(told.notices, "note"):
+            self._row("note", self._clip(f"#{notice.seq} {notice.message}", 2), "yellow")
+
+    def _compaction(self, work: Compaction) -> None:
+        start = f"#{work.seq} ({work.reason})"
+        if work.status != "finished":
+            how = f"failed and dropped nothing: {work.error}" if work.error else "is not finished"
+            return self._row("compaction", self._clip(f"{start} {how}", 2), "yellow")
+        before = "not recorded" if work.tokens_before is None else f"{work.tokens_before:,}"
+        self._row("compaction", f"{start}: {before} → {work.tokens_after:,} tokens", "yellow")
+        kinds = ", ".join(f"{share.count} {share.name}" for share in work.dropped)
+        span = f"#{work.first} to #{work.last}: {kinds}"
+        self._row("  dropped", self._clip(span) if work.messages else "nothing")
+        return self._row("  summary", self._clip(work.summary) if self._full else "")
+
+    def _window(self, window: Window) -> None:
+        if not window.tokens:
+            return
+        size = f"of {window.size:,} tokens ({window.tokens / window.size:.0%})" if window.size else ""
+        self._out.print()
+        self._row("window", f"about {window.tokens:,} {size or 'tokens, of an unknown size'}", "bold")
+        largest = {large.name: large for large in reversed(window.largest)}
+        for share in window.shares[: None if self._full else SHOWN + 2]:
+            part, large = share.tokens / window.tokens, largest.get(share.name)
+            note = f" ×{share.count}" if share.count > 1 else ""
+            if large and share.count > 1:
+                note += f", largest #{large.seq} ({large.tokens:,})"
+            bar = ("█" * round(part * BAR) or "▏").ljust(BAR), "cyan"
+            self._row("", styled(bar, f" {part:>4.0%} {one_line(share.name)}", (note, "dim")))
+
+    def _next(self, told: Explanation) -> None:
+        failed = next((f for f in reversed(told.failures) if f.call and f.kind != "fork"), None)
+        if failed or self._hidden or told.status in ("waiting", "interrupted"):
+            self._out.print()
+        if told.status in ("waiting", "interrupted"):
+            self._command("resume", told.session, " --approve" if told.status == "waiting" else "")
+        if failed:
+            self._command("request", told.session, f" --call {failed.call}")
+        if self._hidden:
+            self._command("explain", told.session, " --full")
+
+    def _command(self, name: str, session: str, options: str = "") -> None:
+        line = f"turnlog {name} {shlex.quote(session)}{options}{self._where}"
+        self._out.print(styled(("next".ljust(LABEL), "dim"), (line, "cyan")), soft_wrap=True)
+
+    def _latest(self, items: Sequence[T], noun: str) -> Sequence[T]:
+        if self._full or len(items) <= SHOWN:
+            return items
+        self._hidden = True
+        self._row("…", styled((f"{noun}: {SHOWN} of {len(items):,} are shown", "dim")))
+        return items[-SHOWN:]
+
+    def _clip(self, text: str, lines: int = 1) -> str:
+        return one_line(text, None if self._full else (self._width - LABEL) * lines - 8 * (lines - 1))
+
+    def _row(self, label: str, text: str | Text, style: str = "dim") -> None:
+        if not text:
+            return
+        body = styled(text) if isinstance(text, str) else text
+        for line in body.wrap(self._out, max(self._width - LABEL, 20)):
+            line.rstrip()
+            self._print(styled((f"{label} ".ljust(LABEL), style)) + line)
+            label = ""
+
+    def _print(self, text: Text) -> None:
+        self._out.print(text, soft_wrap=True)
+
+
+def _spend(usage: Usage) -> str:
+    unknown = usage.unreported_calls + usage.unpriced_calls
+    cost = "cost unknown" if usage.cost is None else dollars(usage.cost)
+    rest = f" and {counted(unknown, 'call')} of unknown cost" if unknown and usage.cost else ""
+    return f"{counted(usage.calls, 'call')} · {cost}{rest}" if usage.calls else "no calls"
+
+
+def _where(alike: Sequence[Failure]) -> str:
+    first, last = alike[0], alike[-1]
+    facts = [f"{len(alike)} times, from #{first.seq}" if len(alike) > 1 else None]
+    for noun, start, end in ("attempt", first.attempt, last.attempt), ("call", first.call, last.call):
+        if start and end:
+            facts.append(f"{noun} {end}" if start == end else f"{noun}s {start} to {end}")
+    facts += [last.model, last.key and f"key {last.key}"]
+    facts.append(f"HTTP {last.http_status}" if last.http_status else None)
+    return one_line(" · ".join(filter(None, facts)))
+
+
+def _lost(alike: Sequence[Failure]) -> str:
+    times = [f.lost_ms for f in alike if f.lost_ms is not None]
+    costs = [f.lost_cost for f in alike if f.lost_cost is not None]
+    money = dollars(sum(costs)) + (" or more" if len(costs) < len(alike) else "")
+    time = duration(sum(times)) if times else "time not recorded"
+    return f"{time} · {money if costs else 'cost not reported'}"
+
+
+def _seqs(seqs: Sequence[int]) -> str:
+    named = [f"#{seq}" for seq in seqs]
+    return ", ".join(named if len(named) <= 4 else [*named[:2], "…", named[-1]])

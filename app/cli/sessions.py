@@ -1,0 +1,186 @@
+"""The commands that read sessions: sessions, show, log and request."""
+
+import json
+from typing import TYPE_CHECKING
+
+import click
+
+from turnlog.cli.common import command, console, open_log, print_json
+from turnlog.cli.text import counted, dollars, one_line
+
+if TYPE_CHECKING:
+    from turnlog.log.sessions_list import SessionInfo
+
+LISTED = 40
+_FULL = click.option("--full", is_flag=True, help="Do not shorten long texts.")
+
+
+@command("sessions")
+@click.option(
+    "--status", help="running, waiting, interrupted, completed, failed, aborted, forked or imported."
+)
+@click.option("--search", metavar="TEXT", help="In names, messages, tool calls and results.")
+@click.option("--tag", help="With a run that has this tag.")
+@click.option("--model", help="With a call to a model whose name holds this.")
+@click.option("--limit", type=int, help=f"At most so many. Default: {LISTED}, with --json all.")
+def sessions_(db: str | None, as_json: bool, limit: int | None, **filters: str | None) -> None:
+    """List sessions, the most recently active first."""
+    capped = limit is None and not as_json
+    with open_log(db) as log:
+        found = log.sessions(limit=LISTED + 1 if capped else limit, **filters)
+    if as_json:
+        print_json(found)
+    elif not found:
+        filtered = any(value is not None for value in filters.values())
+        click.echo("No session matches." if filtered else "No sessions yet. Try `turnlog demo`.")
+    else:
+        _print_sessions(found[:LISTED] if capped else found)
+        if capped and len(found) > LISTED:
+            click.echo(f"These are the latest {LISTED}; --limit shows more.", err=True)
+
+
+def _print_sessions(found: "list[SessionInfo]") -> None:
+    from rich.cells import cell_len, set_cell_size
+
+    from turnlog.cli.sessions_text import STYLES, styled, when
+
+    rows = [("session", "status", "updated", "calls", "failed", "cost")]
+    for info in found:
+        usage = info.usage
+        partly = "+" if usage.cost is not None and usage.unpriced_calls + usage.unreported_calls else ""
+        cost = dollars(usage.cost) + partly if usage.calls else ""
+        counts = f"{usage.calls:,}", f"{info.failures:,}" if info.failures else ""
+        rows.append((one_line(info.session), info.status, when(info.updated), *counts, cost))
+    titles = ["first message"] + [
+        (f"[{info.forked_from} at {info.forked_at}] " if info.forked_from else "") + info.title
+        for info in found
+    ]
+    # By hand, since a name is never cut: it is what the other commands take.
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    out = console()
+    room = out.width - sum(widths) - 2 * len(widths)
+    for row, title in zip(rows, titles, strict=True):
+        cells = [
+            (set_cell_size(cell, width) if at < 3 else cell.rjust(width)) + "  "
+            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ]
+        styles = ("bold", STYLES.get(row[1], ""), "dim", "", "red", "")
+        line = styled(*zip(cells, styles if row is not rows[0] else ["dim"] * 6, strict=True))
+        line += styled((one_line(title, room) if room >= 13 else "", "dim" * (row is rows[0])))
+        line.rstrip()
+        out.print(line, soft_wrap=True)
+
+
+@command("show")
+@click.argument("session")
+@click.option("--at", type=int, metavar="SEQ", help="As it stood after this event.")
+@_FULL
+def show_(session: str, at: int | None, full: bool, db: str | None, as_json: bool) -> None:
+    """Show the conversation as the model would next see it."""
+    with open_log(db) as log:
+        shown = log.show(session, at=at)
+    if as_json:
+        return print_json(shown)
+    from turnlog.cli.sessions_text import block, message_block, styled
+
+    blocks = [
+        message_block(message, f"#{source}" if source else "", full)
+        for message, source in zip(shown.messages, shown.sources, strict=True)
+    ]
+    if shown.partial:
+        blocks.append(message_block(shown.partial, "partial, and not in the context", full))
+    if shown.pruned:
+        blocks.append(styled(("The deltas of the call that was open here are pruned.\n", "dim")))
+    for call in shown.open_calls:
+        title = styled(("tool", "bold yellow"), (f"  {one_line(call.name)} · {call.status}", "dim"))
+        blocks.append(block(title, call.result or "", full))
+    blocks += [block(styled(("queued", "bold cyan")), text, full) for text in shown.queued]
+    size = f"about {shown.tokens:,}" + (f" of {shown.window:,}" if shown.window else "") + " tokens"
+    facts = f" at #{shown.seq} · {shown.state} · {counted(len(shown.messages), 'message')} · {size}"
+    out = console()
+    for text in (*blocks, styled((session, "bold"), facts)):
+        out.print(text, soft_wrap=True)
+    return None
+
+
+@command("log")
+@click.argument("session")
+@click.option("--type", "types", multiple=True, help="A type, or a family such as tool. Repeatable.")
+@click.option("--run", help="Only this run's events, by its id or the start of it.")
+@click.option("--after", type=int, default=0, metavar="SEQ", help="Only later events.")
+@click.option("--no-deltas", is_flag=True, help="Leave out the streamed pieces.")
+@click.option("--follow", "-f", is_flag=True, help="Go on with new events, until Ctrl-C.")
+@click.option("--until-idle", is_flag=True, help="Follow until no process works on the session.")
+def log_(
+    session: str,
+    types: tuple[str, ...],
+    run: str | None,
+    after: int,
+    no_deltas: bool,
+    follow: bool,
+    until_idle: bool,
+    db: str | None,
+    as_json: bool,
+) -> None:
+    """Print a session's events, a line each."""
+    from functools import partial
+
+    with open_log(db) as log:
+        read = partial(log.follow, until_idle=until_idle) if follow or until_idle else log.events
+        records = read(session, after=after, run=run, types=types, deltas=not no_deltas)
+        if as_json:
+            for record in records:
+                print_json(record.as_dict())
+            return
+        from turnlog.cli.sessions_text import event_line
+
+        out = console()
+        width, plain = out.width, not out.is_terminal
+        for record in records:
+            line = event_line(record, width)
+            line.rstrip()
+            if plain:
+                print(line.plain, flush=follow or until_idle)
+            else:
+                out.print(line, soft_wrap=True)
+
+
+@command("request")
+@click.argument("session")
+@click.option("--call", type=int, metavar="N", help="Which request, from 1. Default: the last.")
+@click.option("--diff", is_flag=True, help="What changed since the request before, and why.")
+@_FULL
+def request_(
+    session: str, call: int | None, diff: bool, full: bool, db: str | None, as_json: bool
+) -> None:
+    """Show a request exactly as the model got it."""
+    with open_log(db) as log:
+        found = log.request_diff(session, call) if diff else log.request(session, call)
+    if as_json:
+        return print_json(found)
+    from turnlog.cli.sessions_text import block, change_block, message_block, styled
+    from turnlog.projections.excerpts import tool_text
+
+    if isinstance(found, dict):
+        model, messages, tools = (found.pop(name) for name in ("model", "messages", "tools"))
+        params = "\n".join(f"{k} = {json.dumps(v, ensure_ascii=False)}" for k, v in found.items())
+        blocks = [block(styled(("model", "bold"), f"  {model}"), params, full)]
+        specs = [tool["function"] for tool in tools]
+        listed = "\n".join(
+            f"{spec['name']}: {tool_text(spec['description'], spec['parameters'])}"
+            if full
+            else one_line(f"{spec['name']}: {spec['description']}", 76)
+            for spec in specs
+        )
+        blocks += [block(styled(("tools", "bold")), listed, True)] if specs else []
+        blocks += [message_block(message, "", full) for message in messages]
+    else:
+        against = f"against call {found.against}" if found.against else "the first, so all is new"
+        kept = f"{counted(found.unchanged, 'message')} unchanged"
+        facts = f" (#{found.seq}) {against} · {counted(len(found.changes), 'change')} · {kept}"
+        blocks = [styled((f"call {found.call}", "bold"), facts)]
+        blocks += [styled("\n") + change_block(change, full) for change in found.changes]
+    out = console()
+    for text in blocks:
+        out.print(text, soft_wrap=True)
+    return None

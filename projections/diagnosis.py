@@ -1,0 +1,128 @@
+"""The story of a session, by rule: a fold beside the session's own."""
+
+from copy import copy
+
+import msgspec
+
+from turnlog import events as ev
+from turnlog.projections.diagnosis_context import Compaction, ContextStory, Repair, Window
+from turnlog.projections.diagnosis_failures import Failure, Failures
+from turnlog.projections.diagnosis_tools import Loop, Tools, ToolTrouble
+from turnlog.projections.excerpts import excerpt
+from turnlog.projections.state import SessionState
+from turnlog.projections.usage import Usage
+
+NOT_RECORDED = ("requests", "deltas", "what was done after a failure", "repairs", "the window's size")
+
+
+class RunStory(msgspec.Struct):
+    run: str
+    seq: int
+    model: str  # the last that it used
+    prompt: str = ""  # its start
+    answer: str = ""  # the start of its last reply
+    status: str = "open"  # or the session's, for its last run
+    cause: ev.Cause | None = None
+    attempts: int = 1
+    tool_calls: int = 0
+    duration_ms: int = 0
+    usage: Usage = msgspec.field(default_factory=Usage)
+
+
+class Notice(msgspec.Struct, frozen=True):
+    seq: int
+    message: str
+
+
+class Explanation(msgspec.Struct, frozen=True):
+    session: str
+    status: str
+    forked_at: int | None  # all up to this event is inherited
+    usage: Usage  # its own
+    runs: list[RunStory]
+    failures: list[Failure]
+    tools: list[ToolTrouble]
+    loops: list[Loop]
+    repairs: list[Repair]
+    compactions: list[Compaction]
+    notices: list[Notice]
+    window: Window
+    not_recorded: tuple[str, ...]  # by the source of its imported history
+
+
+class Diagnosis:
+    def __init__(self, session: str, forked_at: int) -> None:
+        self._session, self._forked_at = session, forked_at
+        self._runs: list[RunStory] = []
+        self._notices: list[Notice] = []
+        self._failures, self._tools = Failures(), Tools()
+        self._context = ContextStory(self._tools.names)
+        self._imported = False
+
+    def expect(self, state: SessionState, record: ev.Record) -> None:
+        """Before `record` is folded into `state`."""
+        self._context.expect(state, record)
+
+    def take(self, state: SessionState, record: ev.Record) -> None:
+        """After it."""
+        for part in (self._failures, self._tools, self._context):
+            part.take(state, record)
+        self._notices += [Notice(record.seq, text) for text in _notices(state, record.event)]
+        self._imported |= isinstance(record.event, ev.SessionImported)
+        if record.run and not record.type.startswith("log."):
+            self._tell_run(state, record)
+
+    def explanation(self, state: SessionState, status: str, crashed: bool) -> Explanation:
+        if crashed:
+            self._failures.crashed(state)
+        if state.phase != "idle":
+            self._runs[-1].status = status
+        if state.phase == "waiting" and status == "waiting":
+            names = ", ".join(state.batch.calls[index].name for index in state.batch.asked)
+            self._notices.append(Notice(state.batch.asked_at, f"{names} waits for approval"))
+        return Explanation(
+            self._session,
+            status,
+            self._forked_at or None,
+            state.usage,
+            self._runs,
+            self._failures.found,
+            self._tools.troubles,
+            self._tools.loops,
+            list(self._context.repairs.values()),
+            self._context.compactions,
+            self._notices,
+            self._context.window(state),
+            NOT_RECORDED if self._imported else (),
+        )
+
+    def _tell_run(self, state: SessionState, record: ev.Record) -> None:
+        run, event = state.run, record.event
+        if isinstance(event, ev.RunStarted):
+            self._runs.append(RunStory(run.id, record.seq, run.model.name))
+        story = self._runs[-1]
+        if isinstance(event, ev.InputAdded):
+            story.prompt = story.prompt or excerpt(event.text)
+        elif isinstance(event, ev.ModelResponded):
+            story.answer = excerpt(run.text)
+        elif isinstance(event, ev.RunFailed | ev.RunAborted):
+            story.cause = event.cause
+        story.tool_calls += isinstance(event, ev.ToolFinished)
+        story.model, story.attempts, story.usage = run.model.name, run.attempts, copy(run.usage)
+        story.status, story.duration_ms = run.status or "open", record.time - run.time
+
+
+def _notices(state: SessionState, event: ev.Event) -> list[str]:
+    match event:
+        case ev.ModelResponded(finish="length"):
+            return ["the reply was cut off at its output limit (--max-tokens)"]
+        case ev.OutputChecked(error) if error:
+            return [f"the answer did not fit the schema: {excerpt(error)}"]
+        case ev.InputAdded() | ev.ToolFinished():
+            return [f"image {i.name} was skipped: {i.reason}" for i in event.skipped_images]
+        case ev.ApprovalDecided() if event.denied and not state.batch.inherited:
+            names = ", ".join(state.batch.calls[index].name for index in event.denied)
+            return [f"{event.by} denied {names}" + (f": {event.reason}" if event.reason else "")]
+        case ev.LogRedacted():
+            return ["content was redacted, so earlier requests are no longer as they were sent"]
+    return []

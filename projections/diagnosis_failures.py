@@ -1,0 +1,160 @@
+"""Each failed attempt of a session, with what came of it."""
+
+from typing import Literal
+
+import msgspec
+
+from turnlog import events as ev
+from turnlog.projections import diagnosis_words as say
+from turnlog.projections.state import SessionState
+
+Kind = Literal["provider", "abort", "timeout", "crash", "limit", "fork"]
+_KINDS: dict[ev.Cause, Kind] = {
+    "aborted": "abort",
+    "timeout": "timeout",
+    "interrupted": "crash",
+    "limit": "limit",
+}
+
+
+class Failure(msgspec.Struct):
+    seq: int
+    cause: ev.Cause
+    message: str  # the provider's, or turnlog's own
+    kind: Kind
+    meaning: str
+    advice: str
+    # That of the attempt.started which followed, or give_up, stop, resume, none or not_recorded.
+    action: str = "none"
+    remedy: str = "nothing yet"  # the action, in words
+    action_seq: int | None = None
+    run: str | None = None
+    attempt: int | None = None
+    call: int | None = None  # the request's number; None if no recorded request failed
+    model: str | None = None
+    key: str | None = None
+    http_status: int | None = None
+    partial: str = ""  # what the model had written, tool calls included
+    lost_ms: int | None = None  # from the request to the next one; None: unknown
+    lost_cost: float | None = None  # None: not reported
+
+
+class Failures:
+    def __init__(self) -> None:
+        self.found: list[Failure] = []
+        self._open: Failure | None = None  # no request has followed it yet
+        self._since: int | None = None  # when its request left
+        self._forked = False  # the open run is a parent's, which explains its lack of an owner
+        self._imported: dict[int, Failure] = {}
+
+    def take(self, state: SessionState, record: ev.Record) -> None:
+        """After `record` is folded into `state`."""
+        match event := record.event:
+            case ev.ModelFailed():
+                self._call_failed(state, record, event)
+            case ev.AttemptStarted():
+                self._answer(record, event.action, say.remedy(event))
+            case ev.ModelRequested():
+                self._stop_clock(record)
+                self._open = None
+            case ev.SessionForked():
+                self._forked, self._since = state.phase != "idle", None
+            case ev.RunResumed():
+                self._resumed(state, record)
+            case ev.RunFailed() | ev.RunAborted():
+                self._ended(state, record, event)
+            case ev.RunStarted():
+                self._open, self._forked = None, False
+            case ev.MessageImported() | ev.CallImported() if event.call:
+                self._import(record, event, event.call)
+
+    def crashed(self, state: SessionState) -> None:
+        """The run is open and has no owner."""
+        failure = self._add(state, state.seq, "interrupted", _in_flight(state))
+        failure.advice = say.STILL_OPEN
+        if state.streaming:
+            failure.call, failure.partial = state.call.number, _partial(state.call.partial())
+
+    def _add(self, state: SessionState, seq: int, cause: ev.Cause, message: str) -> Failure:
+        run = state.run
+        timed_out = cause == "timeout" and run.stop
+        words = say.RUN_TIMEOUT if timed_out else say.words(cause, message)
+        failure = Failure(seq, cause, message, _KINDS.get(cause, "provider"), *words)
+        failure.run, failure.attempt, failure.model = run.id, run.attempts, run.model.name
+        self.found.append(failure)
+        self._open, self._since = failure, None
+        return failure
+
+    def _call_failed(self, state: SessionState, record: ev.Record, event: ev.ModelFailed) -> None:
+        call = state.call
+        failure = self._add(state, record.seq, event.cause, event.message)
+        failure.call, failure.model = call.number, call.requested.model
+        failure.key, failure.http_status = call.requested.key, event.status
+        failure.partial, failure.lost_cost = _partial(event), event.cost
+        if call.inherited:
+            failure.kind, (failure.meaning, failure.advice) = "fork", say.FORKED
+        else:
+            self._since, failure.lost_ms = call.time, record.time - call.time
+
+    def _resumed(self, state: SessionState, record: ev.Record) -> None:
+        # A run that waited has not failed, and an open call's own failure comes next.
+        if not (self._forked or state.streaming or state.phase == "waiting"):
+            self._add(state, record.seq, "interrupted", _in_flight(state))
+            self._answer(record, "resume", "took the run up again")
+        self._forked = False
+
+    def _ended(
+        self, state: SessionState, record: ev.Record, event: ev.RunFailed | ev.RunAborted
+    ) -> None:
+        self._stop_clock(record)
+        last = self._open
+        told = last and last.cause == event.cause and last.action in ("none", "resume")
+        # A new run closes what a crash or a fork left, and a crash is told where it was found.
+        closing = event.cause == "interrupted" and state.run.stop
+        action = ("stop", "ended the run")
+        if event.cause not in _KINDS or (event.cause == "timeout" and not state.run.stop):
+            action = ("give_up", "gave up, with no remedy left")
+        self._answer(record, *action)
+        if not (told or closing):
+            self._add(state, record.seq, event.cause, event.message)
+            self._answer(record, *action)
+
+    def _answer(self, record: ev.Record, action: str, remedy: str) -> None:
+        failure = self._open
+        if failure and (failure.action == "none" or (failure.action, action) == ("resume", "stop")):
+            failure.action, failure.remedy, failure.action_seq = action, remedy, record.seq
+
+    def _stop_clock(self, record: ev.Record) -> None:
+        if self._open and self._since is not None:
+            self._open.lost_ms, self._since = record.time - self._since, None
+
+    def _import(
+        self, record: ev.Record, event: ev.MessageImported | ev.CallImported, call: ev.ImportedCall
+    ) -> None:
+        if isinstance(event, ev.CallImported) and event.replaces in self._imported:
+            self._imported[event.replaces].lost_cost = call.cost
+        elif cause := call.cause:
+            meaning = say.words(cause, call.message)[0]
+            failure = Failure(record.seq, cause, call.message, _KINDS.get(cause, "provider"), meaning, "")
+            failure.action, failure.remedy = "not_recorded", "not recorded"
+            failure.model, failure.lost_cost = call.model, call.cost
+            failure.lost_ms = None if call.started is None else max(record.time - call.started, 0)
+            if isinstance(event, ev.MessageImported):
+                failure.partial = _partial(event.message)
+            self.found.append(failure)
+            self._imported[record.seq] = failure
+
+
+def _partial(said: ev.Message | ev.ModelFailed) -> str:
+    parts = [said.text, *(f"[call] {call.name} {call.arguments}" for call in said.calls)]
+    return "\n".join(filter(None, parts)) or (said.reasoning and f"[reasoning] {said.reasoning}")
+
+
+def _in_flight(state: SessionState) -> str:
+    if state.streaming:
+        return "the process ended during the call"
+    if state.phase == "tooling":
+        batch = state.batch
+        if names := [batch.calls[i].name for i in batch.started if i not in batch.results]:
+            return f"the process ended while {', '.join(names)} ran"
+    return f"the process ended while the run was {state.phase}"
