@@ -12,7 +12,13 @@ from turnlog.projections.excerpts import excerpt
 from turnlog.projections.state import SessionState
 from turnlog.projections.usage import Usage
 
-NOT_RECORDED = ("requests", "deltas", "what was done after a failure", "repairs", "the window's size")
+NOT_RECORDED = (
+    "requests",
+    "deltas",
+    "what was done after a failure",
+    "repairs",
+    "the window's size",
+)
 
 
 class RunStory(msgspec.Struct):

@@ -76,7 +76,9 @@ class ContextStory:
                 repair.reason = event.reason
                 repair.seqs.append(record.seq)
             case ev.CompactionStarted():
-                self.compactions.append(Compaction(record.seq, event.reason, "open", context.tokens))
+                self.compactions.append(
+                    Compaction(record.seq, event.reason, "open", context.tokens)
+                )
             case ev.CompactionFailed():
                 failed = self.compactions[-1]
                 failed.status, failed.error = "failed", f"{event.cause}: {event.message}"

@@ -135,7 +135,9 @@ class Failures:
             self._imported[event.replaces].lost_cost = call.cost
         elif cause := call.cause:
             meaning = say.words(cause, call.message)[0]
-            failure = Failure(record.seq, cause, call.message, _KINDS.get(cause, "provider"), meaning, "")
+            failure = Failure(
+                record.seq, cause, call.message, _KINDS.get(cause, "provider"), meaning, ""
+            )
             failure.action, failure.remedy = "not_recorded", "not recorded"
             failure.model, failure.lost_cost = call.model, call.cost
             failure.lost_ms = None if call.started is None else max(record.time - call.started, 0)

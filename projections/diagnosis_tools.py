@@ -47,7 +47,9 @@ class Tools:
             case ev.MessageImported(message):
                 self._imported_calls |= {call.id: call for call in message.calls}
                 if call := self._imported_calls.pop(message.call_id, None):
-                    self._result(record.seq, call, "error" if message.is_error else "ok", message.text)
+                    self._result(
+                        record.seq, call, "error" if message.is_error else "ok", message.text
+                    )
 
     def _result(self, seq: int, call: ev.ToolCall, outcome: str, text: str) -> None:
         self.names[seq] = call.name
@@ -58,7 +60,9 @@ class Tools:
             tool.seqs.append(seq)
             tool.message = excerpt(text)
         key = sha256(msgspec.json.encode((call.name, call.arguments, text))).digest()
-        loop = self._repeats.setdefault(key, Loop(call.name, excerpt(call.arguments), excerpt(text)))
+        loop = self._repeats.setdefault(
+            key, Loop(call.name, excerpt(call.arguments), excerpt(text))
+        )
         loop.seqs.append(seq)
         if len(loop.seqs) == LOOP_FROM:
             self.loops.append(loop)

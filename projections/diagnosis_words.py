@@ -110,5 +110,8 @@ def words(cause: Cause, message: str) -> tuple[str, str]:
 
 def remedy(attempt: AttemptStarted) -> str:
     return _REMEDIES[attempt.action].format(
-        delay=attempt.delay, key=attempt.key, model=attempt.model, thinking=attempt.thinking or "off"
+        delay=attempt.delay,
+        key=attempt.key,
+        model=attempt.model,
+        thinking=attempt.thinking or "off",
     )

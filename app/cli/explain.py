@@ -1,7 +1,5 @@
 """The explain command."""
 
-from datetime import datetime
-
 import click
 
 from turnlog.cli.common import command, console, open_log, print_json
@@ -22,7 +20,7 @@ def explain_(
     if session is not None and since is not None:
         raise InputError("--since is for the failures of all sessions, so it takes no session")
     with open_log(db) as log:
-        found = log.failures(since=since and datetime.fromisoformat(since) or None) if session is None else log.explain(session)
+        found = log.failures(since=since) if session is None else log.explain(session)
     if as_json:
         return print_json(found)
     from turnlog.cli.explain_text import Page

@@ -8,6 +8,7 @@ from typing import TypeVar
 from rich.console import Console
 from rich.text import Text
 
+from turnlog.cli.common import db_option
 from turnlog.cli.sessions_text import STYLES, styled, when
 from turnlog.cli.text import counted, dollars, duration, one_line
 from turnlog.log.debugging_failures import RecentFailures
@@ -25,7 +26,7 @@ class Page:
     def __init__(self, out: Console, full: bool, db: str | None) -> None:
         self._out, self._full = out, full
         self._width = min(out.width, 110)
-        self._where = f" --db {shlex.quote(db)}" if db and "://" not in db else ""
+        self._where = db_option(db)
         self._hidden = False
 
     def story(self, told: Explanation) -> None:
@@ -55,7 +56,7 @@ class Page:
         for group in shown:
             subject = f"tool {group.tool}" if group.tool else str(group.model)
             spread = f" · {one_line(subject)} · {counted(group.sessions, 'session')}"
-            self._row(f"{group.count:>6,} ×", styled((group.cause, "bold red"), spread))
+            self._row(f"{group.count:>6,}", styled((group.cause, "bold red"), spread))
             latest = f"last in {group.session} #{group.seq}: {group.message}"
             self._row("", styled((self._clip(latest), "dim")))
         if rest := len(recent.failures) - len(shown):
@@ -124,15 +125,19 @@ class Page:
     def _window(self, window: Window) -> None:
         if not window.tokens:
             return
-        size = f"of {window.size:,} tokens ({window.tokens / window.size:.0%})" if window.size else ""
+        size = (
+            f"of {window.size:,} tokens ({window.tokens / window.size:.0%})" if window.size else ""
+        )
         self._out.print()
-        self._row("window", f"about {window.tokens:,} {size or 'tokens, of an unknown size'}", "bold")
+        self._row(
+            "window", f"about {window.tokens:,} {size or 'tokens, of an unknown size'}", "bold"
+        )
         largest = {large.name: large for large in reversed(window.largest)}
         for share in window.shares[: None if self._full else SHOWN + 2]:
             part, large = share.tokens / window.tokens, largest.get(share.name)
-            note = f" ×{share.count}" if share.count > 1 else ""
+            note = f" ({share.count})" if share.count > 1 else ""
             if large and share.count > 1:
-                note += f", largest #{large.seq} ({large.tokens:,})"
+                note += f", largest #{large.seq} with {large.tokens:,}"
             bar = ("█" * round(part * BAR) or "▏").ljust(BAR), "cyan"
             self._row("", styled(bar, f" {part:>4.0%} {one_line(share.name)}", (note, "dim")))
 
@@ -159,7 +164,9 @@ class Page:
         return items[-SHOWN:]
 
     def _clip(self, text: str, lines: int = 1) -> str:
-        return one_line(text, None if self._full else (self._width - LABEL) * lines - 8 * (lines - 1))
+        return one_line(
+            text, None if self._full else (self._width - LABEL) * lines - 8 * (lines - 1)
+        )
 
     def _row(self, label: str, text: str | Text, style: str = "dim") -> None:
         if not text:
@@ -184,7 +191,10 @@ def _spend(usage: Usage) -> str:
 def _where(alike: Sequence[Failure]) -> str:
     first, last = alike[0], alike[-1]
     facts = [f"{len(alike)} times, from #{first.seq}" if len(alike) > 1 else None]
-    for noun, start, end in ("attempt", first.attempt, last.attempt), ("call", first.call, last.call):
+    for noun, start, end in (
+        ("attempt", first.attempt, last.attempt),
+        ("call", first.call, last.call),
+    ):
         if start and end:
             facts.append(f"{noun} {end}" if start == end else f"{noun}s {start} to {end}")
     facts += [last.model, last.key and f"key {last.key}"]

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from turnlog import events as ev
-from turnlog.cli.common import command, console, open_log, print_json
+from turnlog.cli.common import command, console, db_option, open_log, print_json
 from turnlog.cli.text import counted, one_line
 from turnlog.events.errors import InputError
 
@@ -44,7 +44,9 @@ def replay_(
     if not ((speed or 0) >= 0 and 0 <= max_pause < math.inf):
         raise InputError("--speed and --max-pause take a number of 0 or more")
     if check and (run is not None or speed is not None):
-        raise InputError("--check covers the whole session at once, so it takes no --run or --speed")
+        raise InputError(
+            "--check covers the whole session at once, so it takes no --run or --speed"
+        )
     with open_log(db) as log:
         if check:
             result = log.check_replay(session)
@@ -93,9 +95,9 @@ def _print_check(result: "ReplayCheck") -> None:
     else:
         lines = [styled((f"diverged at #{result.diverged_at}", "bold red"), f": {result.reason}")]
         if result.expected:
-            both = (json.dumps(e, indent=1) for e in (result.recorded, result.expected))
+            old, new = (json.dumps(e, indent=1) for e in (result.recorded, result.expected))
             lines += diff_lines(["- in the log", "+ on replay", "@@"])
-            lines += diff_lines(shortened(line_diff(*both), False))
+            lines += diff_lines(shortened(line_diff(old, new), False))
         lines.append(styled((f"before it: {checked}", "dim")))
     lines += [
         styled(("not checked", "yellow"), f": {what} ({count:,})")
@@ -118,5 +120,4 @@ def fork_(session: str, at: int | None, name: str | None, db: str | None, as_jso
         return print_json(fork)
     name = one_line(shlex.quote(fork.session))
     click.echo(f"Forked {one_line(session)} at #{fork.forked_at} as {name}. Go on with:")
-    where = f" --db {shlex.quote(db)}" if db and "://" not in db else ""
-    return click.echo(f"  turnlog run --session {name}{where} --model MODEL PROMPT")
+    return click.echo(f"  turnlog run --session {name}{db_option(db)} --model MODEL PROMPT")

@@ -63,7 +63,9 @@ class Player:
         if self._streamed:
             return
         pieces = [ev.ModelDelta("reasoning", ended.reasoning), ev.ModelDelta("text", ended.text)]
-        pieces += [ev.ModelDelta("tool_call", c.arguments, i, c.name) for i, c in enumerate(ended.calls)]
+        pieces += [
+            ev.ModelDelta("tool_call", c.arguments, i, c.name) for i, c in enumerate(ended.calls)
+        ]
         for piece in pieces:
             if piece.text or piece.name:
                 self._stream(piece)

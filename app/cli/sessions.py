@@ -17,7 +17,8 @@ _FULL = click.option("--full", is_flag=True, help="Do not shorten long texts.")
 
 @command("sessions")
 @click.option(
-    "--status", help="running, waiting, interrupted, completed, failed, aborted, forked or imported."
+    "--status",
+    help="running, waiting, interrupted, completed, failed, aborted, forked or imported.",
 )
 @click.option("--search", metavar="TEXT", help="In names, messages, tool calls and results.")
 @click.option("--tag", help="With a run that has this tag.")
@@ -47,7 +48,9 @@ def _print_sessions(found: "list[SessionInfo]") -> None:
     rows = [("session", "status", "updated", "calls", "failed", "cost")]
     for info in found:
         usage = info.usage
-        partly = "+" if usage.cost is not None and usage.unpriced_calls + usage.unreported_calls else ""
+        partly = (
+            "+" if usage.cost is not None and usage.unpriced_calls + usage.unreported_calls else ""
+        )
         cost = dollars(usage.cost) + partly if usage.calls else ""
         counts = f"{usage.calls:,}", f"{info.failures:,}" if info.failures else ""
         rows.append((one_line(info.session), info.status, when(info.updated), *counts, cost))
@@ -105,7 +108,9 @@ def show_(session: str, at: int | None, full: bool, db: str | None, as_json: boo
 
 @command("log")
 @click.argument("session")
-@click.option("--type", "types", multiple=True, help="A type, or a family such as tool. Repeatable.")
+@click.option(
+    "--type", "types", multiple=True, help="A type, or a family such as tool. Repeatable."
+)
 @click.option("--run", help="Only this run's events, by its id or the start of it.")
 @click.option("--after", type=int, default=0, metavar="SEQ", help="Only later events.")
 @click.option("--no-deltas", is_flag=True, help="Leave out the streamed pieces.")

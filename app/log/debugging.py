@@ -1,7 +1,6 @@
 """Explaining, replaying and forking."""
 
 from collections.abc import Callable
-from datetime import datetime
 from typing import TYPE_CHECKING
 
 from turnlog.events import LogRedacted, Record, SessionForked
@@ -10,6 +9,7 @@ from turnlog.log.debugging_failures import RecentFailures, recent_failures
 from turnlog.log.sessions import Sessions
 from turnlog.log.sessions_list import SessionInfo, session_info
 from turnlog.projections.diagnosis import Diagnosis, Explanation
+from turnlog.projections.periods import Moment, milliseconds
 from turnlog.projections.state import SessionState
 from turnlog.store import chain, read
 from turnlog.store.appender import Appender, Session, check_name
@@ -34,9 +34,10 @@ class Debugging(Sessions):
         crashed = info.status == "interrupted" and info.seq == found.head
         return diagnosis.explanation(state, info.status, crashed)
 
-    def failures(self, *, since: datetime | None = None) -> RecentFailures:
+    def failures(self, *, since: Moment | None = None) -> RecentFailures:
         """Failures of all sessions, grouped. By default, of the week up to the latest one."""
-        return recent_failures(self._db, since)
+        start = None if since is None else milliseconds(since, "since", None)
+        return recent_failures(self._db, start)
 
     def check_replay(self, session: str) -> "ReplayCheck":
         """Makes every decision and request digest again, with no network and no tool."""

@@ -1,6 +1,6 @@
 """Failures across sessions, from the projection tables."""
 
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Literal
 
 import msgspec
@@ -11,7 +11,7 @@ from turnlog.projections.excerpts import excerpt
 from turnlog.store import read
 from turnlog.store.database import Database
 
-RECENT = timedelta(days=7)
+RECENT_MS = 7 * 86_400_000
 
 Source = Literal["model", "run", "tool"]
 
@@ -52,23 +52,23 @@ WHERE moment = ? AND cause = ? AND subject = ? ORDER BY session DESC, seq DESC L
 _ENDINGS = {"model": ("model.failed",), "run": ("run.failed", "run.aborted")}
 
 
-def recent_failures(db: Database, since: datetime | None) -> RecentFailures:
+def recent_failures(db: Database, since: int | None) -> RecentFailures:
     with db.snapshot():
         if since is None:
             ends = [db.query(f"SELECT max(moment) FROM ({q}) AS f")[0][0] for q in _FAILED.values()]
             if not any(ends):
                 return RecentFailures(None, [])
-            since = moment(max(filter(None, ends))) - RECENT
+            since = max(filter(None, ends)) - RECENT_MS
         groups = []
         for source, failed in _FAILED.items():
-            rows = db.query(_GROUPED.format(failed), (round(since.timestamp() * 1000),))
+            rows = db.query(_GROUPED.format(failed), (since,))
             for cause, subject, count, sessions, time in rows:
                 [(name, seq, position)] = db.query(_LATEST.format(failed), (time, cause, subject))
-                named = (None, subject) if source == "tool" else (subject, None)
+                model, tool = (None, subject) if source == "tool" else (subject, None)
                 latest = moment(time), name, *_ending(db, source, name, seq, position)
-                groups.append(FailureGroup(source, cause, *named, count, sessions, *latest))
+                groups.append(FailureGroup(source, cause, model, tool, count, sessions, *latest))
     groups.sort(key=lambda group: (group.count, group.time), reverse=True)
-    return RecentFailures(since, groups)
+    return RecentFailures(moment(max(since, 0)), groups)
 
 
 def _ending(db: Database, source: Source, name: str, start: int, position: int) -> tuple[int, str]:
