@@ -94,7 +94,7 @@ class _Replay:
         if (folded.state, folded.run) != (record.state, record.run):
             raise _Divergence(f"the machine goes to {folded.state} in run {folded.run}")
         if isinstance(event, ev.ModelRequested):
-            self._check_digest(event)
+            self._check_digest(event, self._is_redacted(record))
         if not isinstance(event, ev.KeysCooling):
             self._just_resumed = isinstance(event, ev.RunResumed)
         self.result.events += 1
@@ -124,13 +124,13 @@ class _Replay:
             return f"made under policy {policy} (this turnlog has policy {POLICY})"
         return "made on content that was later redacted" if self._is_redacted(record) else None
 
-    def _check_digest(self, event: ev.ModelRequested) -> None:
+    def _check_digest(self, event: ev.ModelRequested, redacted: bool) -> None:
         if event.renderer != render.RENDERER:
             self._skip(f"requests of renderer {event.renderer}, which this turnlog lacks")
-        elif not event.digest:
-            self._skip("requests whose digests were redacted")
         elif event.digest != render.digest(self._state, event.model, event.params, event.span):
             raise _Divergence(_OTHER_REQUEST)
+        elif redacted:
+            self._skip("requests as they were sent: they match only as redacted")
         else:
             self.result.requests += 1
 

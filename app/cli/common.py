@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from shlex import quote
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -48,6 +49,11 @@ def database(db: str | None, files: config.Config | None = None) -> str:
         if "db" in files.withheld:
             warn(files._replace(withheld=("db",)).warning)
     return resolve(files.settings.get("db"))
+
+
+def db_option(db: str | None) -> str:
+    """A URL is not repeated, since it may hold a password."""
+    return f" --db {'URL' if '://' in db else quote(db)}" if db else ""
 
 
 @cache  # once is enough

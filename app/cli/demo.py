@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from turnlog.cli.common import command, database
+from turnlog.cli.common import command, database, db_option
 
 WORD_SECONDS = 0.025
 
@@ -55,7 +55,7 @@ def demo_(db: str | None, as_json: bool) -> int:
     if pressed or result is None:
         return driving.leave(driving.INTERRUPTED)
     if not as_json:
-        _suggest(driving.arguments_for(session, db), driving.db_option(db))
+        _suggest(driving.arguments_for(session, db), db_option(db))
     return driving.EXIT_CODES[result.status]
 
 

@@ -14,7 +14,7 @@ import msgspec
 
 from turnlog.agent import Agent
 from turnlog.cli.activity import Line, in_full, spent
-from turnlog.cli.common import print_json, warn
+from turnlog.cli.common import db_option, print_json, warn
 from turnlog.cli.config import Settings
 from turnlog.cli.display import Display
 from turnlog.cli.options import agent_from
@@ -153,8 +153,3 @@ def report(result: RunResult, display: Display, *, as_json: bool, db: str | None
 
 def arguments_for(session: str, db: str | None) -> str:
     return quote(session) + db_option(db)
-
-
-def db_option(db: str | None) -> str:
-    """A URL is not repeated, since it may hold a password."""
-    return f" --db {'URL' if '://' in db else quote(db)}" if db else ""

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from turnlog.cli.common import command, console, open_log, print_json
+from turnlog.cli.common import command, console, open_log, print_json, warn
 from turnlog.cli.text import counted, dollars, one_line
 
 if TYPE_CHECKING:
@@ -161,6 +161,8 @@ def request_(
     """Show a request exactly as the model got it."""
     with open_log(db) as log:
         found = log.request_diff(session, call) if diff else log.request(session, call)
+        if any(log.events(session, types="log.redacted")):
+            warn("content of this session was redacted, so this may not be all that was sent")
     if as_json:
         return print_json(found)
     from turnlog.cli.sessions_text import block, change_block, message_block, styled

@@ -101,7 +101,13 @@ class Sessions(Base):
         """The Nth request, from 1, or else the last, as it was handed to the transport."""
         found = read.get_session(self._db, session)
         state = read.fold(self._db, found, self._requests(found, call)[-1][1])
-        return render.request(state, state.call.requested, self._blobs(state)).as_dict()
+        sent = state.call.requested
+        if sent.renderer != render.RENDERER:
+            raise InputError(f"a newer turnlog made the request at event {state.seq}; upgrade")
+        if sent.digest != render.digest(state, sent.model, sent.params, sent.span):
+            problem = "the events before it do not give the request that was sent"
+            raise DamagedLogError(session, state.seq, problem)
+        return render.request(state, sent, self._blobs(state)).as_dict()
 
     def request_diff(self, session: str, call: int | None = None) -> RequestDiff:
         """What changed since the request before, and which event changed it.
