@@ -38,10 +38,11 @@ def verify(db: Database, name: str | None, head: str | None, progress: Progress)
     kept = None if head is None else verify_heads.parse(head)
     if kept and kept.ends is not None and name is not None:
         raise InputError("that head is a whole log's; give it without a session")
+    audit = _Audit(db)
+    audit.find_tables()
     with db.snapshot():
         session = None if name is None else read.get_session(db, name)
         sessions = read.all_sessions(db) if session is None else _with_ancestors(db, session)
-        audit = _Audit(db)
         events = audit.sessions(sessions, progress)
         audit.blobs(whole_log=session is None)
         if session is None:
@@ -79,6 +80,16 @@ class _Audit:
         self.intact = True
         self._images: dict[str, tuple[str, int | None]] = {}  # where each is first named
         self._tables = dict(TABLES)  # those that can be read
+
+    def find_tables(self) -> None:
+        """Outside the snapshot, which a failed statement would end on PostgreSQL."""
+        for kind, table in TABLES.items():
+            try:
+                self._db.query(f"SELECT {', '.join(kind._fields)} FROM {table.name} LIMIT 0")
+            except StoreError:
+                del self._tables[kind]
+                problem = f"the table {table.name} cannot be read; {_REBUILD}"
+                self.problems.append(Finding(None, None, problem))
 
     def sessions(self, sessions: Sequence[Session], progress: Progress) -> int:
         done, total = 0, sum(map(own_events, sessions))
@@ -133,16 +144,13 @@ class _Audit:
                 self.problems.append(Finding(session, None, problem))
 
     def _projections(self, check: SessionCheck) -> Iterator[Finding]:
-        for kind, (table, key_length) in list(self._tables.items()):
+        for kind, (table, key_length) in self._tables.items():
             columns, key = ", ".join(kind._fields), ", ".join(kind._fields[:key_length])
             sql = f"SELECT {columns} FROM {table} WHERE session = ? ORDER BY {key}"
             try:
-                with self._db.snapshot():
-                    stored = self._db.query(sql, (check.session.id,))
+                stored = self._db.query(sql, (check.session.id,))
             except StoreError:
-                del self._tables[kind]
-                yield Finding(None, None, f"the table {table} cannot be read; {_REBUILD}")
-                continue
+                stored = [None]  # such as text that is not UTF-8
             derived = sorted(check.rows.tables.get(kind, {}).values())
             if stored != derived:
                 pair = next((a, b) for a, b in zip_longest(stored, derived) if a != b)

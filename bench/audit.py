@@ -1,0 +1,162 @@
+"""Measures verify, show, prune and redact on a large log: `uv run python bench/audit.py`.
+
+The log holds sessions shaped like W2. Each step runs in a process of its own, and its figure is
+CPU time without the imports. The plain read fetches every column of every event and delta with
+sqlite3, straight from their tables. Exits 1 if a target is missed.
+"""
+
+import argparse
+import json
+import multiprocessing
+import resource
+import sqlite3
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from script import CALL_DELTAS, TOOL_SCHEMA, lookup, record_key, session_name, words
+from turnlog import events as ev
+from turnlog.core.decide import POLICY
+from turnlog.core.requests import answer_request
+from turnlog.events.deltas import FIRST_CALL, TEXT
+from turnlog.log import Log
+from turnlog.store import prune, redact, verify  # noqa: F401  imported before any clock starts
+from turnlog.store.appender import Appender
+from turnlog.store.commit import commit
+from turnlog.store.database import connect
+from workloads import W2
+
+OPTIONS = ev.Options((ev.ModelChoice("openai/bench", window=10**9),), 1000, 3, 20, 1.0)
+SHOW_NOISE = 1.25  # the same work varies this much between repeats
+
+
+def w2_session(number: int) -> Appender:
+    appender = Appender.for_new_session(session_name(number))
+    append, state = appender.append, appender.state
+    append(ev.RunStarted(f"{number:012x}", POLICY, OPTIONS))
+    append(ev.PromptBuilt((), (ev.ToolSpec(**TOOL_SCHEMA["function"]),)))
+    append(ev.InputAdded(W2.prompt(number)))
+    usage = ev.Tokens(1000, W2.deltas)
+    for turn in range(W2.turns):
+        key = record_key(number, turn)
+        arguments = ['{"key": "', key, '"}']
+        append(answer_request(state))
+        appender.stream([(TEXT, word, None) for word in words(W2.deltas - CALL_DELTAS)])
+        appender.stream([(FIRST_CALL, piece, "lookup") for piece in arguments])
+        call = ev.ToolCall(f"call_{key}", "lookup", "".join(arguments))
+        reply = ev.ModelResponded("tool_calls", text=W2.remark, calls=(call,), usage=usage)
+        append(state.call.sealed(reply))
+        append(ev.ToolStarted(0, "lookup"))
+        append(ev.ToolFinished(0, "lookup", "ok", lookup(key)))
+    append(answer_request(state))
+    appender.stream([(TEXT, word, None) for word in words(W2.deltas)])
+    append(state.call.sealed(ev.ModelResponded("stop", text=W2.answer, usage=usage)))
+    append(ev.RunCompleted())
+    return appender
+
+
+def build(path: Path, sessions: int) -> None:
+    with closing(connect(path, "create")) as db:
+        for number in range(sessions):
+            commit(db, [w2_session(number).take()])
+
+
+def plain_read(path: Path) -> None:
+    with closing(sqlite3.connect(path)) as connection:
+        for table in ("log_events", "log_deltas"):
+            for _ in connection.execute(f"SELECT * FROM {table}"):
+                pass
+
+
+def checked(path: Path, method: str, *arguments: str) -> None:
+    with Log(path) as log:
+        result = getattr(log, method)(*arguments)
+    assert result.ok, result.problems
+
+
+def show(path: Path) -> None:
+    for _ in range(10):
+        with Log(path) as log:
+            assert len(log.show(session_name(0)).messages) == 2 * W2.calls
+
+
+def timed(work: Callable, arguments: tuple) -> tuple[float, float]:
+    start = time.process_time()
+    work(*arguments)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return time.process_time() - start, peak / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def measure(steps: dict[str, tuple], repeats: int = 1) -> dict[str, dict[str, float]]:
+    """The steps take turns, so that a change in the machine's speed touches all alike."""
+    samples = {name: [] for name in steps}
+    for _ in range(repeats):
+        for name, (work, *arguments) in steps.items():
+            with multiprocessing.get_context("spawn").Pool(1) as pool:
+                samples[name].append(pool.apply(timed, (work, tuple(arguments))))
+    figures = {}
+    for name, pairs in samples.items():
+        cpu, peak = statistics.median(p[0] for p in pairs), max(p[1] for p in pairs)
+        figures[name] = {"cpu": cpu, "peak_mib": peak}
+        print(f"{name:<24}{cpu:7.2f} s {peak:5.0f} MiB", flush=True)
+    return figures
+
+
+def run(folder: Path, tenth: int, repeats: int) -> dict[str, dict[str, float]]:
+    one, small, large = (folder / f"{name}.db" for name in ("one", "small", "large"))
+    for path, sessions in {one: 1, small: tenth, large: 10 * tenth}.items():
+        measure({f"build {path.stem}": (build, path, sessions)})
+    steps = {
+        "read": (plain_read, large),
+        "verify": (checked, large, "verify"),
+        "verify a tenth": (checked, small, "verify"),
+        "show x10, alone": (show, one),
+        "show x10, among all": (show, large),
+    }
+    figures = measure(steps, repeats)
+    figures |= measure({"redact": (checked, small, "redact", lookup(record_key(0, 0))[:40])})
+    figures |= measure({"prune": (checked, large, "prune", "0s")})
+    steps = {"read, pruned": (plain_read, large), "verify, pruned": (checked, large, "verify")}
+    return figures | measure(steps, repeats)
+
+
+def targets(figures: dict[str, dict[str, float]]) -> list[tuple[str, float, float]]:
+    def ratio(first: str, second: str) -> float:
+        return figures[first]["cpu"] / figures[second]["cpu"]
+
+    peak = max(figures[name]["peak_mib"] for name in ("verify", "verify, pruned"))
+    return [
+        ("verify / read", ratio("verify", "read"), 8),
+        ("verify / read, pruned", ratio("verify, pruned", "read, pruned"), 20),
+        ("verify / a tenth", ratio("verify", "verify a tenth"), 12),
+        ("verify's peak, MiB", peak, 200),
+        ("show among all / alone", ratio("show x10, among all", "show x10, alone"), SHOW_NOISE),
+    ]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--events", type=int, default=1_000_000, help="default: a million")
+    parser.add_argument("--repeats", type=int, choices=range(1, 10), default=3, metavar="N")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
+    options = parser.parse_args()
+    each = w2_session(0).state.seq
+    tenth = max(-(-options.events // (10 * each)), 1)
+    print(f"{10 * tenth * each:,} events in {10 * tenth} sessions; redact runs on a tenth")
+    with tempfile.TemporaryDirectory() as folder:
+        figures = run(Path(folder), tenth, options.repeats)
+    judged = targets(figures)
+    print()
+    for name, value, limit in judged:
+        print(f"{name:<24}{value:7.2f}  at most {limit}: {'met' if value <= limit else 'MISSED'}")
+    if options.json:
+        options.json.write_text(json.dumps({"figures": figures, "targets": judged}, indent=2))
+    return int(any(value > limit for _, value, limit in judged))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
