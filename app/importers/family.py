@@ -1,0 +1,140 @@
+"""The sessions that hold one transcript: NAME, and NAME~2, NAME~3 and so on for its branches."""
+
+from collections.abc import Callable
+from itertools import count
+from typing import NamedTuple
+
+import msgspec
+
+from turnlog.events import Message, SessionForked
+from turnlog.events.errors import InputError
+from turnlog.importers.transcript import Transcript
+from turnlog.projections.context import Entry
+from turnlog.projections.state import SessionState
+from turnlog.store import chain, read
+from turnlog.store.appender import Appender, Session, check_name
+from turnlog.store.commit import commit
+from turnlog.store.database import Database, Release
+
+_FORMAT = "SELECT format FROM proj_imports WHERE session = ?"
+_HAS_RUN = "SELECT 1 FROM proj_runs WHERE session = ? LIMIT 1"
+_FORGOTTEN = Message("user")
+
+
+class Place(NamedTuple):
+    session: str
+    seq: int
+
+
+class _Sourced(msgspec.Struct):
+    sources: tuple[str, ...] = ()
+
+
+_decode_sources = msgspec.json.Decoder(_Sourced).decode
+
+
+class Family:
+    def __init__(self, db: Database, transcript: Transcript) -> None:
+        self._db, self._transcript = db, transcript
+        self._names = (f"{transcript.name}~{n}" if n > 1 else transcript.name for n in count(1))
+        self._open: dict[str, Appender] = {}
+        self._locks: dict[str, Release] = {}
+        self.known: dict[str, Place] = {}  # by a node's key
+        self.tips: dict[str, int] = {}  # of each member, its last node's seq
+        self.added: dict[str, int] = {}  # events, by session; every member is here
+        self._free = self._next_free()
+
+    def _next_free(self) -> str:
+        while session := read.find_session(self._db, name := next(self._names)):
+            formats = [row[0] for row in self._db.query(_FORMAT, (session.id,))]
+            if formats == [self._transcript.origin.format]:
+                self._load(session)
+            elif name == self._transcript.name:
+                raise InputError(f"the name {name!r} is taken by a session with other history")
+        return name
+
+    def _load(self, session: Session) -> None:
+        self.added[session.name] = 0
+        rows = read.event_rows(self._db, session, 0, session.head, "seq, type, data")
+        for seq, event_type, data in rows:
+            for key in _decode_sources(data).sources if event_type.endswith(".imported") else ():
+                self.known[key] = Place(session.name, seq)
+                self.tips[session.name] = seq
+
+    def after(self, place: Place | None, time: int, *, history: bool) -> Appender:
+        """Where to write what follows `place`: there, if nothing else has, or else in a fork.
+
+        Without `history` a fork's context starts empty, which spares reading its parent.
+        """
+        if place and self.tips[place.session] == place.seq:
+            self._lock(place.session)
+            session = read.get_session(self._db, place.session)
+            if not self._db.query(_HAS_RUN, (session.id,)):
+                return self.existing(place.session)
+        name = self._free
+        self._lock(name)
+        appender = self._fork(name, place, history) if place else Appender.for_new_session(name)
+        if place:
+            appender.append(SessionForked(*place), time)
+        appender.append(self._transcript.origin, time)
+        self._open[name] = appender
+        self._free = self._next_free()
+        return appender
+
+    def existing(self, name: str) -> Appender:
+        if name not in self._open:
+            self._lock(name)
+            session = read.get_session(self._db, name)
+            state = self._fold(session, session.head)
+            link = read.link_at(self._db, session, session.head)
+            self._open[name] = Appender(session, state, link)
+        return self._open[name]
+
+    def _fork(self, name: str, place: Place, history: bool) -> Appender:
+        parent = read.get_session(self._db, place.session)
+        state = self._fold(parent, place.seq) if history else SessionState()
+        state.seq = place.seq
+        link = chain.first_link(check_name(name), read.link_at(self._db, parent, place.seq))
+        return Appender(Session(name, None, place.seq, parent.id, place.seq), state, link)
+
+    def _fold(self, session: Session, until: int) -> SessionState:
+        if self._db.query(_HAS_RUN, (session.id,)):
+            return read.fold(self._db, session, until)
+        state = SessionState()
+        for record in read.walk(self._db, session, state, until):
+            if record.seq % read.EVENT_PAGE == 0:
+                _forget(state)
+        return state
+
+    def _lock(self, name: str) -> None:
+        if name not in self._locks:
+            if (release := self._db.try_lock(name)) is None:
+                raise InputError(f"session {name!r} is in use; import again when its run has ended")
+            self._locks[name] = release
+
+    def commit(self) -> None:
+        appends = [appender.take() for appender in self._open.values() if appender.pending.events]
+        if appends:
+            commit(self._db, appends)
+        for append in appends:
+            name = append.session.name
+            self.added[name] = self.added.get(name, 0) + len(append.events)
+
+    def forget(self) -> None:
+        for appender in self._open.values():
+            _forget(appender.state)
+
+    def release(self) -> None:
+        """Drops what is not committed."""
+        while self._locks:
+            self._locks.popitem()[1]()
+        self._open.clear()
+
+
+def _forget(state: SessionState) -> None:
+    """Importing needs only the order of the messages, and a transcript may not fit in memory."""
+    entries = state.context.entries
+    for at in reversed(range(len(entries))):
+        if entries[at].message is _FORGOTTEN:
+            break
+        entries[at] = Entry(entries[at].id, _FORGOTTEN, entries[at].tokens)

@@ -1,0 +1,79 @@
+"""Copies the sessions of a verified export into the log, with their rows as they are."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from itertools import islice
+from typing import Any
+
+from turnlog.events.errors import DamagedLogError, InputError
+from turnlog.importers.archive import ADD_SESSION
+from turnlog.store import read
+from turnlog.store.appender import Session
+from turnlog.store.blobs import stored_keys
+from turnlog.store.commit import INSERT_DELTAS, INSERT_EVENTS, run_for_rows, write_blobs, write_rows
+from turnlog.store.database import Database
+from turnlog.store.verify_session import SessionCheck
+
+_COLUMNS = "seq, time, type, run, state, salt, digest, chain, data"
+_NOTES = "SELECT seq FROM log_events WHERE session = ? AND seq > ? AND type = ? LIMIT 1"
+
+
+def merge(export: Database, db: Database) -> dict[str, int]:
+    """All or nothing. Gives the number of events added to each of the export's sessions."""
+    sessions = read.all_sessions(export)
+    names = {session.id: session.name for session in sessions}
+    added, images = {}, set[str]()
+    with ExitStack() as locks, db.transaction():
+        for session in sessions:
+            local = read.find_session(db, session.name)
+            if local is None:
+                parent = read.get_session(db, names[session.parent]).id if session.parent else None
+                db.execute(ADD_SESSION, (session.name, session.forked_at, parent, session.forked_at))
+                local = read.get_session(db, session.name)
+            else:
+                _require_same_history(export, session, db, local)
+                if session.head > local.head:
+                    if (release := db.try_lock(session.name)) is None:
+                        raise InputError(f"session {session.name!r} is in use; import again later")
+                    locks.callback(release)
+            added[session.name] = max(session.head - local.head, 0)
+            if session.head > local.head:
+                images.update(_extend(export, session, db, local))
+        for key in images:
+            write_blobs(db, read.blobs(export, [key]))
+    return added
+
+
+def _require_same_history(export: Database, session: Session, db: Database, local: Session) -> None:
+    shared = min(session.head, local.head)
+    if read.link_at(export, session, shared) != read.link_at(db, local, shared):
+        raise InputError(f"the name {session.name!r} is taken by a session with other history")
+
+
+def _extend(export: Database, session: Session, db: Database, local: Session) -> Iterable[str]:
+    """Gives the keys of the session's images."""
+    assert local.id is not None
+    span = local.head, session.head
+    _copy(db, INSERT_EVENTS, local.id, read.event_rows(export, session, *span, _COLUMNS))
+    _copy(db, INSERT_DELTAS, local.id, read.delta_rows(export, session, *span))
+    if export.query(_NOTES, (session.id, local.head, "log.pruned")):
+        kept = export.query("SELECT min(seq) FROM log_deltas WHERE session = ?", (session.id,))
+        pruned = local.id, kept[0][0] or session.head
+        db.execute("DELETE FROM log_deltas WHERE session = ? AND seq < ?", pruned)
+    db.execute("UPDATE log_sessions SET head = ? WHERE id = ?", (session.head, local.id))
+    local.head = session.head
+    try:
+        check = SessionCheck(db, local).run()
+    except DamagedLogError as error:
+        raise InputError(
+            f"session {session.name!r} does not fit the history here at event {error.seq}, as when"
+            " only one of the two was redacted; import it into another database"
+        ) from None
+    write_rows(db, [(local.id, check.rows)])
+    return check.images
+
+
+def _copy(db: Database, insert: str, session_id: int, rows: Iterable[Any]) -> None:
+    rows = iter(rows)
+    while page := [(session_id, *row) for row in islice(rows, read.EVENT_PAGE)]:
+        run_for_rows(db, insert, page)

@@ -1,0 +1,34 @@
+"""What an import did."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from turnlog.events.codec import clean_text
+
+
+class SkippedLine(Struct, frozen=True):
+    path: str
+    line: int
+    reason: str
+
+
+class FileProblem(Struct, frozen=True):
+    path: str
+    reason: str
+
+
+class ImportResult(Struct):
+    sessions: list[str] = []  # that hold the files' history, new or not
+    skipped: int = 0  # lines
+    changed: list[str] = []  # the sessions that are new or grew
+    events: int = 0  # added
+    files: int = 0  # imported
+    skipped_lines: list[SkippedLine] = []  # the first hundred of each file
+    unknown: list[FileProblem] = []  # files of no known format
+    refused: list[FileProblem] = []  # files that could not be imported
+
+
+def shown(path: Path) -> str:
+    """A file's name need not be UTF-8."""
+    return clean_text(str(path))
