@@ -1,6 +1,5 @@
 """turnlog import"""
 
-import shlex
 from typing import TYPE_CHECKING
 
 import click

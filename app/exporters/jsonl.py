@@ -1,6 +1,5 @@
 """Whole sessions as JSON lines, with all that `verify` needs. `import` reads them back."""
 
-import re
 from collections.abc import Iterable, Iterator
 from heapq import merge
 from operator import itemgetter
@@ -12,10 +11,10 @@ from turnlog.events import codec
 from turnlog.events.deltas import piece_to_event
 from turnlog.store import exchange, read
 from turnlog.store.appender import Session
+from turnlog.store.blobs import image_keys, may_hold_images
 from turnlog.store.database import Database
 
 _COLUMNS = "seq, time, type, run, state, data, salt, digest, chain"
-_BLOB_KEY = re.compile(r'"blob":"([0-9a-f]{64})"')
 
 
 def write_jsonl(db: Database, sessions: Iterable[Session | str], stream: IO[bytes]) -> int:
@@ -57,7 +56,8 @@ def _lines(
             yield exchange.DeltaLine(name, row[0], row[1], delta)
             continue
         seq, time, kind, run, state, data, *proof = row
-        for key in sorted(set(_BLOB_KEY.findall(data)) - written_blobs):
+        images = image_keys(read.to_record(session, row).event) if may_hold_images(data) else ()
+        for key in sorted(set(images) - written_blobs):
             written_blobs.add(key)
             yield from (exchange.BlobLine(*blob) for blob in read.blobs(db, [key]).items())
         packed = exchange.pack(kind, data)

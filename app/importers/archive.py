@@ -1,6 +1,5 @@
 """Reads turnlog's own JSONL export into an empty database, where it can be verified."""
 
-import json
 from typing import Any
 
 from msgspec import Struct
@@ -10,7 +9,7 @@ from turnlog.events.deltas import event_to_piece
 from turnlog.events.errors import InputError, StoreError
 from turnlog.importers.lines import Lines, parser
 from turnlog.store import exchange, read
-from turnlog.store.appender import Session, check_name
+from turnlog.store.appender import check_name
 from turnlog.store.commit import INSERT_DELTAS, INSERT_EVENTS, run_for_rows, write_blobs
 from turnlog.store.database import Database
 from turnlog.store.rebuild import rebuild
@@ -92,7 +91,14 @@ class _Loader:
                 self._db.execute(ADD_SESSION, (check_name(name), head, parent_id, forked_at))
                 self._ids[name] = read.get_session(self._db, name).id
             case exchange.EventLine() as line:
-                header = self._id(line.session), line.seq, line.time, line.type, line.run, line.state
+                header = (
+                    self._id(line.session),
+                    line.seq,
+                    line.time,
+                    line.type,
+                    line.run,
+                    line.state,
+                )
                 proof = map(bytes.fromhex, (line.salt, line.digest, line.chain))
                 self._events.append((*header, *proof, exchange.unpack(line.type, line.data)))
             case exchange.DeltaLine(name, seq, ms, data):

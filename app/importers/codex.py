@@ -7,18 +7,15 @@ parent's totals, so they are what a call is known by.
 import re
 from typing import Any, Literal
 
-from msgspec import Struct, field
 from msgspec.structs import astuple, replace
 
 from turnlog import events as ev
 from turnlog.importers import values
 from turnlog.importers.codex_records import Info, Kinds, Payload, Record, Usage
 from turnlog.importers.lines import Lines, parser
-from turnlog.importers.reader import Reader, Typed, parse_type
+from turnlog.importers.reader import Reader
 from turnlog.importers.stash import Stash
 from turnlog.importers.transcript import Parts, Transcript
-from turnlog.importers.values import Count, Moment
-
 
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call")
 _RESULTS = ("function_call_output", "custom_tool_call_output")
@@ -59,7 +56,9 @@ class CodexReader(Reader):
             if payload.type == "token_count" and payload.info:
                 self._add_usage(payload.info, self.clock(record.timestamp))
             elif payload.type == "turn_aborted" and self._uncounted is not None:
-                call = replace(self._call("aborted"), cause="aborted", message="the turn was aborted")
+                call = replace(
+                    self._call("aborted"), cause="aborted", message="the turn was aborted"
+                )
                 self._add_call(call, self.clock(record.timestamp))
         elif record.type == "turn_context":
             self._model = payload.model or self._model
@@ -71,8 +70,8 @@ class CodexReader(Reader):
     def finish(self) -> None:
         """Early versions recorded no usage, so there a call is known only by its reply."""
         nodes = self._transcript.nodes
-        for index, self._model in self._models if not any(self._totals) else ():
-            nodes[index].call = self._call("uncounted")
+        for index, model in self._models if not any(self._totals) else ():
+            nodes[index].call = replace(self._call("uncounted"), model=model)
 
     def _name(self, meta: Payload) -> None:
         parent = meta.source

@@ -1,6 +1,5 @@
 """The sessions that hold one transcript: NAME, and NAME~2, NAME~3 and so on for its branches."""
 
-from collections.abc import Callable
 from itertools import count
 from typing import NamedTuple
 

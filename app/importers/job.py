@@ -34,7 +34,9 @@ _READERS: dict[str, type[Reader]] = {
 
 
 class Job:
-    def __init__(self, db: Database, prices: Mapping[str, ModelSettings], progress: Progress) -> None:
+    def __init__(
+        self, db: Database, prices: Mapping[str, ModelSettings], progress: Progress
+    ) -> None:
         self._db, self._prices, self._progress = db, prices, progress
         self._result = ImportResult()
         self._added: dict[str, int] = {}  # events, by session

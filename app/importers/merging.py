@@ -9,7 +9,6 @@ from turnlog.events.errors import DamagedLogError, InputError
 from turnlog.importers.archive import ADD_SESSION
 from turnlog.store import read
 from turnlog.store.appender import Session
-from turnlog.store.blobs import stored_keys
 from turnlog.store.commit import INSERT_DELTAS, INSERT_EVENTS, run_for_rows, write_blobs, write_rows
 from turnlog.store.database import Database
 from turnlog.store.verify_session import SessionCheck
@@ -28,7 +27,9 @@ def merge(export: Database, db: Database) -> dict[str, int]:
             local = read.find_session(db, session.name)
             if local is None:
                 parent = read.get_session(db, names[session.parent]).id if session.parent else None
-                db.execute(ADD_SESSION, (session.name, session.forked_at, parent, session.forked_at))
+                db.execute(
+                    ADD_SESSION, (session.name, session.forked_at, parent, session.forked_at)
+                )
                 local = read.get_session(db, session.name)
             else:
                 _require_same_history(export, session, db, local)
@@ -62,8 +63,10 @@ def _extend(export: Database, session: Session, db: Database, local: Session) ->
         db.execute("DELETE FROM log_deltas WHERE session = ? AND seq < ?", pruned)
     db.execute("UPDATE log_sessions SET head = ? WHERE id = ?", (session.head, local.id))
     local.head = session.head
+    check = SessionCheck(db, local)
     try:
-        check = SessionCheck(db, local).run()
+        for _ in check.steps():
+            pass
     except DamagedLogError as error:
         raise InputError(
             f"session {session.name!r} does not fit the history here at event {error.seq}, as when"

@@ -3,9 +3,7 @@
 Pi gives a version 1 file random ids when it opens it, so a node is known by its time and kind.
 """
 
-from typing import Annotated, Any, NamedTuple
-
-from msgspec import UNSET, Meta, Struct, UnsetType
+from typing import NamedTuple
 
 from turnlog import events as ev
 from turnlog.importers import values
@@ -13,7 +11,6 @@ from turnlog.importers.lines import parser
 from turnlog.importers.pi_records import Block, Message, Record, Usage
 from turnlog.importers.reader import Reader, parse_known
 from turnlog.importers.transcript import ROOT, Parts, Transcript
-from turnlog.importers.values import Count, Moment
 
 _TYPES = {"session", "message", "compaction", "branch_summary", "custom_message"}
 _USER_ROLES = ("user", "custom", "hookMessage")

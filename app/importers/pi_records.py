@@ -62,5 +62,3 @@ class Record(Struct, rename="camel"):
     first_kept_entry_id: str | None = None
     first_kept_entry_index: int | None = None
     tokens_before: Count = None
-
-

@@ -105,7 +105,9 @@ def _format_of(probe: _Probe) -> Format | None:
         return "codex"
     if (kind == "session" and probe.id) or (kind == "message" and probe.message):
         return "pi"
-    is_message = kind in ("user", "assistant") and probe.message and (probe.session_id or probe.uuid)
+    is_message = (
+        kind in ("user", "assistant") and probe.message and (probe.session_id or probe.uuid)
+    )
     if is_message or kind in _CLAUDE_NOTES or (kind == "summary" and probe.leaf_uuid):
         return "claude-code"
     return None

@@ -10,7 +10,7 @@ from turnlog.importers.family import Family, Place
 from turnlog.importers.ledger import Counted, Ledger, priced
 from turnlog.importers.transcript import ROOT, Content, Node, Transcript
 from turnlog.importers.values import total
-from turnlog.store.appender import Appender, now
+from turnlog.store.appender import Appender
 from turnlog.store.database import Database
 
 COMMIT_SIZE = 4 * 1024 * 1024  # characters
