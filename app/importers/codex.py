@@ -66,6 +66,11 @@ class CodexReader(Reader):
             self._add_compaction(payload, self.clock(record.timestamp), len(line))
         elif record.type == "session_meta" and not self._named:
             self._name(payload)
+        elif record.type == "session_meta" and payload.forked_from_id:
+            # A fork of a fork copies its parent's header, which names an earlier original.
+            origin = self._transcript.origin
+            if origin.copied_from == payload.id:
+                self._transcript.origin = replace(origin, copied_from=payload.forked_from_id)
 
     def finish(self) -> None:
         """Early versions recorded no usage, so there a call is known only by its reply."""

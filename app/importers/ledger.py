@@ -81,12 +81,15 @@ class Ledger:
     def _original(self, name: str) -> str:
         if name not in self._originals:
             line = [name]
-            while (rows := self._db.query(_COPIED_FROM, line[-1:])) and rows[0][0]:
-                if rows[0][0] in line:
-                    break
-                line.append(rows[0][0])
+            while (earlier := self._source_of(line[-1])) and earlier not in line:
+                line.append(earlier)
             self._originals[name] = line[-1]
         return self._originals[name]
+
+    def _source_of(self, name: str) -> str | None:
+        if name == self._name:
+            return self._copied_from
+        return next((row[0] for row in self._db.query(_COPIED_FROM, (name,))), None)
 
 
 def priced(call: ImportedCall, settings: Mapping[str, ModelSettings]) -> ImportedCall:

@@ -17,7 +17,7 @@ from turnlog.importers.values import milliseconds
 OPENING_LINES = 1000  # a file's format must show within these
 
 Format = Literal["turnlog", "pi", "claude-code", "codex"]
-_CODEX = ("session_meta", "turn_context", "response_item", "event_msg")
+_CODEX = ("session_meta", "turn_context", "response_item")
 _CLAUDE_NOTES = ("file-history-snapshot", "queue-operation")
 
 
@@ -101,7 +101,7 @@ def _format_of(probe: _Probe) -> Format | None:
     kind = probe.type
     if kind == "turnlog" and probe.format:
         return "turnlog"
-    if kind in _CODEX and probe.payload:
+    if (kind in _CODEX or (kind == "event_msg" and probe.timestamp)) and probe.payload:
         return "codex"
     if (kind == "session" and probe.id) or (kind == "message" and probe.message):
         return "pi"

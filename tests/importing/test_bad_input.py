@@ -75,7 +75,7 @@ def test_odd_text_survives(log, tmp_path):
     data = path.read_bytes().replace(b"\\u2028", "\u2028".encode()).replace(b"LATIN", b"\xe9")
     path.write_bytes(data.replace(b'"DEEP"', b"[" * 500 + b"]" * 500))
     assert log.import_(path).skipped == 0
-    assert said(log, "pi") == ["half \ufffd, nul \0, separator \u2028, latin-1 \ufffd", "deep"]
+    assert said(log, "pi") == ["half \ufffd, nul \u2400, separator \u2028, latin-1 \ufffd", "deep"]
 
 
 def test_other_files_are_named_and_stop_nothing(log, db, tmp_path):
@@ -91,7 +91,15 @@ def test_other_files_are_named_and_stop_nothing(log, db, tmp_path):
     save(tmp_path / "other.jsonl", [{"type": "user", "name": "Ada"}])
     result = log.import_(tmp_path)
     named = {os.path.basename(file.path) for file in result.unknown + result.refused}
-    assert named == {"empty.jsonl", "array.json", "photo.png", "broken.gz", "dangling", "pipe", "other.jsonl"}
+    assert named == {
+        "empty.jsonl",
+        "array.json",
+        "photo.png",
+        "broken.gz",
+        "dangling",
+        "pipe",
+        "other.jsonl",
+    }
     assert (result.files, totals(log)) == (1, STORIES["pi"][1])
     assert (source.read_bytes(), source.stat().st_mtime_ns) == before
 

@@ -4,7 +4,17 @@ import copy
 import pytest
 
 from support.transcripts import (
-    SONNET, STORIES, Claude, Codex, Pi, claude_story, codex_story, pi_story, said, save, totals,
+    SONNET,
+    STORIES,
+    Claude,
+    Codex,
+    Pi,
+    claude_story,
+    codex_story,
+    pi_story,
+    said,
+    save,
+    totals,
 )
 from turnlog import Agent
 from turnlog.core.models.catalog import ModelSettings
@@ -131,7 +141,9 @@ def test_claude_joins_the_lines_of_a_reply(log, bring):
     assert said(log, "claude") == ["one", "two", "three", "four", "five\n\nsix"]
     assert [call["id"] for call in log.messages("claude")[1]["tool_calls"]] == ["t1", "t2"]
     assert totals(log) == STORIES["claude"][1]
-    assert log.sql("SELECT DISTINCT ended, number FROM model_calls") == [{"ended": None, "number": None}]
+    assert log.sql("SELECT DISTINCT ended, number FROM model_calls") == [
+        {"ended": None, "number": None}
+    ]
 
 
 def test_claude_compactions_errors_and_rewinds(log, bring):
@@ -207,7 +219,9 @@ def test_codex(log, bring):
     bring(codex)
     assert said(log, "codex") == ["one", "two", "Exit code: 1\nthree", "four"]
     assert totals(log) == STORIES["codex"][1]
-    assert log.sql("SELECT name, outcome FROM tool_calls") == [{"name": "shell", "outcome": "error"}]
+    assert log.sql("SELECT name, outcome FROM tool_calls") == [
+        {"name": "shell", "outcome": "error"}
+    ]
     codex.count(1000)  # the summary's call
     codex.add("compacted", message="so far")
     codex.say("assistant", "cut off")
@@ -220,7 +234,7 @@ def test_codex(log, bring):
 
 def codex_fork(parent, name, output):
     fork = Codex(name, parent.second + 100, forked_from_id=parent[0]["payload"]["id"])
-    for record in copy.deepcopy(parent[1:]):
+    for record in copy.deepcopy(parent):
         fork.add(record["type"], **record["payload"])
     fork.total = parent.total
     fork.say("assistant", name)
@@ -228,7 +242,7 @@ def codex_fork(parent, name, output):
     return fork
 
 
-@pytest.mark.parametrize("order", ["012", "210", "120"])
+@pytest.mark.parametrize("order", ["012", "210", "120", "201"])
 def test_codex_forks_count_copied_calls_once(log, bring, order):
     files = [codex_story()]
     files.append(codex_fork(files[0], "child", 100))

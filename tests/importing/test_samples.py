@@ -62,7 +62,11 @@ def test_the_pi_session(log):
 
     assert counts("cause", "model_calls") == {None: 465, "aborted": 18, "bad_transcript": 1}
     outcomes = counts("outcome", "tool_calls")
-    assert (outcomes["ok"] + outcomes["error"], outcomes["skipped"], outcomes["unknown"]) == (448, 5, 1)
+    assert (outcomes["ok"] + outcomes["error"], outcomes["skipped"], outcomes["unknown"]) == (
+        448,
+        5,
+        1,
+    )
     assert len(log.explain(session).failures) == 19
     log.fork(session, at=100, name="earlier")
     assert log.messages("earlier") == log.messages(session, at=100)

@@ -112,10 +112,14 @@ class Codex(list):
     def say(self, role, text):
         content = [{"type": "input_text" if role == "user" else "output_text", "text": text}]
         self.add("response_item", type="message", role=role, content=content)
-        self.add("event_msg", type="user_message" if role == "user" else "agent_message", message=text)
+        self.add(
+            "event_msg", type="user_message" if role == "user" else "agent_message", message=text
+        )
 
     def tool(self, call_id):
-        self.add("response_item", type="function_call", name="shell", call_id=call_id, arguments="{}")
+        self.add(
+            "response_item", type="function_call", name="shell", call_id=call_id, arguments="{}"
+        )
 
     def result(self, call_id, output):
         self.add("response_item", type="function_call_output", call_id=call_id, output=output)
