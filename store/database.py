@@ -51,7 +51,7 @@ class Database(Protocol):
         """A durable transaction on the inbox, which excludes other posts to that session."""
 
     def snapshot(self) -> AbstractContextManager[None]:
-        """Inside it, all queries see the same moment."""
+        """Inside it, all queries see the same moment. An inner one contains a failed query."""
 
     def try_lock(self, session: str) -> Release | None:
         """Makes the caller the session's owner, unless it has one, in any process."""
@@ -64,8 +64,8 @@ class Database(Protocol):
     def reset_projections(self) -> None:
         """Leaves the projection tables empty and the views in place, inside a transaction."""
 
-    def reclaim_space(self) -> bool:
-        """Gives back the space of deleted rows and leaves none of their bytes behind.
+    def reclaim_space(self, *, erase: bool = True) -> bool:
+        """Frees the space of deleted rows, and with `erase` leaves none of their bytes behind.
 
         Not inside a transaction. False, after a short wait, if a reader kept it from finishing.
         """

@@ -34,7 +34,6 @@ class Postgres:
         self.url = Url(location)
         self.name = self.url.name
         self._listening = False
-        self._snapshots = 0
         self._locks = AdvisoryLocks(self.query, "")
         try:
             self._connection = Connection(
@@ -127,18 +126,21 @@ class Postgres:
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
-        if self._connection.pinned and not self._snapshots:
-            yield  # inside a write
-            return
-        self._snapshots += 1
-        try:
-            if self._snapshots == 1:
+        if not self._connection.pinned:
+            try:
                 self._begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", "read")
+                yield
+            finally:
+                self._end()
+            return
+        self._begin("SAVEPOINT snapshot", "read")
+        try:
             yield
         finally:
-            self._snapshots -= 1
-            if not self._snapshots:
-                self._end()
+            if self._status() == TransactionStatus.INERROR:
+                self.execute("ROLLBACK TO snapshot")
+            if self._status() == TransactionStatus.INTRANS:
+                self.execute("RELEASE snapshot")
 
     def _begin(self, sql: str, verb: str) -> None:
         self._connection.run(sql, (), verb, repeatable=True)
@@ -172,8 +174,11 @@ class Postgres:
         for statement in postgres_schema.empty_projections(self._relations()):
             self.execute(statement)
 
-    def reclaim_space(self) -> bool:
-        return postgres_vacuum.rewrite_tables(self)
+    def reclaim_space(self, *, erase: bool = True) -> bool:
+        if erase:
+            return postgres_vacuum.rewrite_tables(self)
+        self.execute("VACUUM log_deltas")  # for reuse: shrinking the file would stop every writer
+        return True
 
     def user_query(self, sql: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
         return postgres_query.run(self.url, sql)

@@ -45,7 +45,7 @@ def prune(db: Database, ended_by: int, progress: Progress) -> Pruning:
             result.problems.append(Finding(session.name, error.seq, problem))
         done += own_events(session)
         progress(done, total)
-    if not db.reclaim_space():
+    if not db.reclaim_space(erase=False):
         note = "a reader is holding old pages; prune again when it is done to give the space back"
         result.notes.append(Finding(None, None, note))
     result.ok = not result.problems

@@ -158,7 +158,7 @@ class Sqlite:
             self.execute(f"DROP VIEW IF EXISTS {name}")
             self.execute(f"CREATE VIEW {name} AS {select}")
 
-    def reclaim_space(self) -> bool:
+    def reclaim_space(self, *, erase: bool = True) -> bool:
         self.execute("PRAGMA secure_delete = ON")
         self.execute("VACUUM")
         # Writers queue behind this checkpoint, so it must not wait long for a reader.

@@ -131,6 +131,8 @@ def test_a_snapshot_does_not_move(db, another):
         assert len(read.all_sessions(reader)) == 1
         with reader.snapshot():
             write_run(db, "b")
+        with pytest.raises(StoreError, match="nowhere"), reader.snapshot():
+            reader.query("SELECT * FROM nowhere")
         assert len(read.all_sessions(reader)) == 1
     assert len(read.all_sessions(reader)) == 2
 
