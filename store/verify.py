@@ -16,6 +16,7 @@ from turnlog.store.rebuild import Progress
 from turnlog.store.verify_session import SessionCheck
 
 _REBUILD = "`turnlog rebuild` restores it"
+_LOG_TABLES = ("log_events", "log_deltas")
 _STRAYS = "SELECT count(*) FROM {} WHERE session NOT IN (SELECT id FROM log_sessions)"
 
 
@@ -129,9 +130,10 @@ class _Audit:
             ]
 
     def strays(self) -> None:
-        for table in ("log_events", "log_deltas", *(t.name for t in self._tables.values())):
+        for table in (*_LOG_TABLES, *(t.name for t in self._tables.values())):
             if count := self._db.query(_STRAYS.format(table))[0][0]:
-                problem = f"{table} has rows that belong to no session ({count})"
+                problem = f"the table {table} has rows that belong to no session ({count})"
+                problem += "" if table in _LOG_TABLES else f"; {_REBUILD}"
                 self.problems.append(Finding(None, None, problem))
 
     def _inbox(self) -> None:
