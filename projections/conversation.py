@@ -8,24 +8,24 @@ from collections.abc import Iterable
 import msgspec
 
 from turnlog import events as ev
-from turnlog.projections.notices import Notice, notice
+from turnlog.projections.highlights import Highlight, highlight
 
 MAX_TEXT = 12_000
 MAX_TOOL_TEXT = 4_000
 
 
-class Excerpt(msgspec.Struct, frozen=True):
+class Clipped(msgspec.Struct, frozen=True):
     text: str
     omitted: int  # characters after it, which the event itself holds
 
 
 class ToolUse(msgspec.Struct):
     name: str
-    arguments: Excerpt | None  # None: the call came before this stretch
+    arguments: Clipped | None  # None: the call came before this stretch
     started: int | None = None  # seq
     finished: int | None = None
     outcome: str | None = None
-    result: Excerpt = Excerpt("", 0)  # until it has finished, its progress
+    result: Clipped = Clipped("", 0)  # until it has finished, its progress
     images: tuple[ev.Image, ...] = ()
 
 
@@ -33,8 +33,8 @@ class Turn(msgspec.Struct):
     seq: int
     time: int
     role: str  # user, assistant, tool, or queued for a message that no run has taken yet
-    text: Excerpt
-    reasoning: Excerpt = Excerpt("", 0)
+    text: Clipped
+    reasoning: Clipped = Clipped("", 0)
     images: tuple[ev.Image, ...] = ()
     tools: list[ToolUse] = []
     model: str = ""
@@ -43,11 +43,11 @@ class Turn(msgspec.Struct):
     void: bool = False  # a failed call's partial output, which the model does not see again
 
 
-def conversation(records: Iterable[ev.Record]) -> list[Turn | Notice]:
+def conversation(records: Iterable[ev.Record]) -> list[Turn | Highlight]:
     teller = _Teller()
     for record in records:
         teller.add(record)
-        if said := notice(record):
+        if said := highlight(record):
             teller.items.append(said)
     return [item for item in teller.items if item.seq not in teller.delivered]
 
@@ -57,22 +57,22 @@ def turn(seq: int, time: int, message: ev.Message) -> Turn:
         seq,
         time,
         message.role,
-        excerpt(message.text),
-        excerpt(message.reasoning),
+        clipped(message.text),
+        clipped(message.reasoning),
         message.images,
-        [ToolUse(call.name, excerpt(call.arguments, MAX_TOOL_TEXT)) for call in message.calls],
+        [ToolUse(call.name, clipped(call.arguments, MAX_TOOL_TEXT)) for call in message.calls],
         message.model,
         void=message.unfinished,
     )
 
 
-def excerpt(text: str, limit: int = MAX_TEXT) -> Excerpt:
-    return Excerpt(text[:limit], max(0, len(text) - limit))
+def clipped(text: str, limit: int = MAX_TEXT) -> Clipped:
+    return Clipped(text[:limit], max(0, len(text) - limit))
 
 
 class _Teller:
     def __init__(self) -> None:
-        self.items: list[Turn | Notice] = []
+        self.items: list[Turn | Highlight] = []
         self.delivered: set[int] = set()
         self._requested: ev.ModelRequested | None = None
         self._tools: dict[int | str, ToolUse] = {}  # by index, or by id if imported
@@ -91,7 +91,7 @@ class _Teller:
             case ev.ToolStarted():
                 self._tool(record, event.index, event.name).started = record.seq
             case ev.ToolProgressed() if use := self._tools.get(event.index):
-                use.result = Excerpt((use.result.text + event.text)[-MAX_TOOL_TEXT:], 0)
+                use.result = Clipped((use.result.text + event.text)[-MAX_TOOL_TEXT:], 0)
             case ev.ToolFinished():
                 _finish(self._tool(record, event.index, event.name), record, event.outcome, event)
             case ev.MessageImported(message=result) if result.role == "tool":
@@ -129,4 +129,4 @@ def _finish(
     use: ToolUse, record: ev.Record, outcome: str, result: ev.ToolFinished | ev.Message
 ) -> None:
     use.finished, use.outcome = record.seq, outcome
-    use.result, use.images = excerpt(result.text, MAX_TOOL_TEXT), result.images
+    use.result, use.images = clipped(result.text, MAX_TOOL_TEXT), result.images

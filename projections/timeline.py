@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 
 from turnlog import events as ev
-from turnlog.projections.notices import Notice, notice
+from turnlog.projections.highlights import Highlight, highlight
 from turnlog.projections.state import SessionState
 
 Lane = Literal["attempt", "state", "model", "tool"]
@@ -116,7 +116,8 @@ class Size(msgspec.Struct, frozen=True, gc=False, array_like=True):
 
 class Outline(msgspec.Struct):
     sizes: list[Size]
-    marks: list[Notice]
+    marks: list[Highlight]
+    thinned: bool  # some sizes were left out
 
 
 class Outliner:
@@ -125,20 +126,20 @@ class Outliner:
     def __init__(self) -> None:
         self.state = SessionState()
         self._sizes: list[Size] = []
-        self._marks: list[Notice] = []
+        self._marks: list[Highlight] = []
 
     def add(self, record: ev.Record) -> None:
         size = Size(record.seq, self.state.context.tokens, self.state.known_window)
         last = self._sizes[-1] if self._sizes else None
         if last is None or (last.tokens, last.window) != (size.tokens, size.window):
             self._sizes.append(size)
-        said = notice(record)
+        said = highlight(record)
         if said and said.kind in ("failure", "repair", "compaction"):
             self._marks.append(msgspec.structs.replace(said, detail=""))
 
     def outline(self) -> Outline:
         """Thinned for a chart: each bucket keeps its peak, its end and a mark of each kind."""
-        width = self.state.seq // OUTLINE_BUCKETS + 1
+        width = self.state.seq // OUTLINE_BUCKETS + 1 if len(self._sizes) > OUTLINE_BUCKETS else 1
         buckets: dict[int, list[Size]] = {}
         for size in self._sizes:
             buckets.setdefault(size.seq // width, []).append(size)
@@ -148,4 +149,6 @@ class Outliner:
             for size in (max(bucket, key=lambda size: size.tokens), bucket[-1])
         }
         marks = {(mark.seq // width, mark.kind): mark for mark in self._marks}
-        return Outline(list(kept.values()), sorted(marks.values(), key=lambda mark: mark.seq))
+        sizes = list(kept.values())
+        in_order = sorted(marks.values(), key=lambda mark: mark.seq)
+        return Outline(sizes, in_order, len(sizes) < len(self._sizes))

@@ -1,6 +1,7 @@
 """serve: the viewer and the HTTP channel."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 import click
@@ -32,6 +33,7 @@ def serve_(db: str | None, as_json: bool, port: int, host: str, **options: Any) 
     from yarl import URL
 
     from turnlog.server.access import is_loopback
+    from turnlog.server.channel import Service
     from turnlog.server.serving import serve
 
     if not host.strip():
@@ -39,10 +41,12 @@ def serve_(db: str | None, as_json: bool, port: int, host: str, **options: Any) 
     # Out of the environment, so that no tool can read it and approve its own calls.
     chosen = os.environ.pop("TURNLOG_TOKEN", "").strip()
     token = chosen or secrets.token_urlsafe(24)
-    agent, model = None, None
+    service = None
     if has_model(options):
         settings = settings_for(db, options)
-        agent, model, location = agent_from(settings), settings["model"], settings["db"]
+        workspace = Path(settings["workspace"]).expanduser().resolve()
+        service = Service(agent_from(settings), settings["model"], workspace)
+        location = settings["db"]
     elif given(options):
         raise InputError("the options of a run need --model; without it, serve only reads")
     else:
@@ -57,9 +61,9 @@ def serve_(db: str | None, as_json: bool, port: int, host: str, **options: Any) 
             print_json({"url": str(url), "port": bound, "token": None if chosen else token})
         else:
             click.echo(link)
-        role = f"Messages go to {model}" if agent else "Only reading; --model takes messages too"
+        role = f"Messages go to {service.model}" if service else "Only reading, with no --model"
         click.echo(one_line(f"{role}. Ctrl-C stops."), err=True)
         if not is_loopback(host):
             click.echo("Other machines can reach this server, and HTTP is not encrypted.", err=True)
 
-    asyncio.run(serve(location, agent, host=host, port=port, token=token, on_listening=announce))
+    asyncio.run(serve(location, service, host=host, port=port, token=token, on_listening=announce))

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 from collections.abc import Coroutine
-from typing import TYPE_CHECKING, Any, TypeVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import msgspec
 from aiohttp import web
@@ -11,6 +12,7 @@ from aiohttp import web
 from turnlog.core import diagnostics
 from turnlog.events import ApprovalDecided, Mode, Record
 from turnlog.events.errors import InputError, StoreError
+from turnlog.projections.state import SessionState
 from turnlog.server.readers import Readers
 from turnlog.server.wire import SESSION, Refusal, answer, body, session_of
 
@@ -20,6 +22,14 @@ if TYPE_CHECKING:
 RECOVER_SECONDS = 2
 
 T = TypeVar("T")
+
+
+class Service(NamedTuple):
+    """The agent that answers, and what it was set up with."""
+
+    agent: "Agent"
+    model: str
+    workspace: Path
 
 
 class Posted(msgspec.Struct, forbid_unknown_fields=True):
@@ -41,8 +51,8 @@ class Fork(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Channel:
-    def __init__(self, agent: "Agent | None", readers: Readers) -> None:
-        self._agent, self._readers = agent, readers
+    def __init__(self, service: Service | None, readers: Readers) -> None:
+        self._service, self._readers = service, readers
         self._tasks: set[asyncio.Task[Any]] = set()
 
     def routes(self) -> list[web.RouteDef]:
@@ -55,20 +65,20 @@ class Channel:
 
     async def keep_recovering(self) -> None:
         """Again and again, since a run's owner in another process may die at any time."""
-        while self._agent:
+        while self._service:
             try:
-                await self._agent.recover()
+                await self._service.agent.recover()
             except StoreError as error:
                 diagnostics.report(logging.WARNING, "cannot look for work", error=str(error))
             await asyncio.sleep(RECOVER_SECONDS)
 
     async def suspend(self) -> None:
-        if self._agent:
-            await self._agent.suspend()
+        if self._service:
+            await self._service.agent.suspend()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def _message(self, request: web.Request) -> web.Response:
-        agent, session = self._writer(), session_of(request)
+        agent, session = self._writer().agent, session_of(request)
         posted = await body(request, Posted)
         message_id = None if posted.id is None else str(posted.id)
         sending = agent.send(session, posted.text, id=message_id, mode=posted.mode or "collect")
@@ -77,10 +87,11 @@ class Channel:
 
     async def _approval(self, request: web.Request) -> web.Response:
         """Answers once the decision is stored. The run goes on in the background."""
-        agent, session = self._writer(), session_of(request)
+        service, session = self._writer(), session_of(request)
         decision = await body(request, Decision)
         if await self._readers.ask(session, lambda log: log.awaited(session)) != decision.request:
             raise Refusal(409, f"event {decision.request} is not a request that waits for approval")
+        _require_ours(service, await self._readers.ask(session, lambda log: log.fold(session)))
         decided: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
 
         def notice(record: Record) -> None:
@@ -88,7 +99,7 @@ class Channel:
                 decided.set_result(None)
 
         resuming: asyncio.Future[Any] = self._detach(
-            agent.resume(session, **msgspec.structs.asdict(decision), on_event=notice)
+            service.agent.resume(session, **msgspec.structs.asdict(decision), on_event=notice)
         )
         await asyncio.wait([decided, resuming], return_when=asyncio.FIRST_COMPLETED)
         if not decided.done():
@@ -99,7 +110,7 @@ class Channel:
         return answer({"session": session, "approved": decision.approve}, 202)
 
     async def _abort(self, request: web.Request) -> web.Response:
-        agent, session = self._writer(), session_of(request)
+        agent, session = self._writer().agent, session_of(request)
         await self._readers.ask(session, lambda log: None)
         aborted = await asyncio.shield(self._detach(agent.abort(session)))
         return answer({"session": session, "aborted": aborted})
@@ -112,10 +123,10 @@ class Channel:
         )
         return answer(made, 201)
 
-    def _writer(self) -> "Agent":
-        if self._agent is None:
+    def _writer(self) -> Service:
+        if self._service is None:
             raise Refusal(403, "this server only reads; start it with --model")
-        return self._agent
+        return self._service
 
     def _detach(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """A client that hangs up cancels its handler, which must not abort a run."""
@@ -129,3 +140,15 @@ class Channel:
         error = None if task.cancelled() else task.exception()
         if isinstance(error, StoreError):
             diagnostics.report(logging.WARNING, "cannot write", error=str(error))
+
+
+def _require_ours(service: Service, state: SessionState) -> None:
+    """A call that was meant for one folder must not run in another."""
+    from turnlog.core.prompt import build_sections
+
+    ours = build_sections(system=None, workspace=service.workspace, tools=(), output_schema=None)
+    moved = any(part.name == "workspace" and part not in ours for part in state.context.sections)
+    if moved or state.run.options.models[0].name != service.model:
+        other = "workspace" if moved else "model"
+        advice = "decide it with turnlog resume, which goes on with the run's own"
+        raise Refusal(409, f"the run has another {other} than this server; {advice}")

@@ -4,28 +4,24 @@ import asyncio
 import signal
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING
 
 from aiohttp import web
 
 from turnlog.events.errors import InputError
-from turnlog.server import views
+from turnlog.server import assets, views
 from turnlog.server.access import Access, add_headers
-from turnlog.server.channel import Channel
+from turnlog.server.channel import Channel, Service
 from turnlog.server.feed import Feed
 from turnlog.server.readers import Readers
 from turnlog.server.wire import MAX_BODY, SESSION, errors_as_json
 from turnlog.store.backend import open_backend
-
-if TYPE_CHECKING:
-    from turnlog.agent import Agent
 
 REQUEST_GRACE_SECONDS = 2
 
 
 async def serve(
     location: str,
-    agent: "Agent | None",
+    service: Service | None,
     *,
     host: str,
     port: int,
@@ -37,21 +33,22 @@ async def serve(
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with AsyncExitStack() as stack:
-        if agent:
-            await stack.enter_async_context(agent)
+        if service:
+            await stack.enter_async_context(service.agent)
         backend = await open_backend(location, create=False)
         stack.push_async_callback(backend.close)
         readers = Readers(location)
         stack.callback(readers.close)
-        channel = Channel(agent, readers)
-        feed = Feed(backend, awaits_sessions=agent is not None)
+        channel = Channel(service, readers)
+        feed = Feed(backend, awaits_sessions=service is not None)
 
         guard = Access(token, host).guard
         app = web.Application(middlewares=[errors_as_json, guard], client_max_size=MAX_BODY)
         app.on_response_prepare.append(add_headers)
         app.add_routes(channel.routes())
         app.router.add_get(f"{SESSION}/events", feed.events, allow_head=False)
-        app.add_routes(views.routes(readers, writes=agent is not None))
+        app.add_routes(views.routes(readers, service.model if service else None))
+        app.add_routes(assets.routes())
         runner = web.AppRunner(
             app, handler_cancellation=True, shutdown_timeout=REQUEST_GRACE_SECONDS, access_log=None
         )

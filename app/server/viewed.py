@@ -5,10 +5,11 @@ from typing import Any
 import msgspec
 
 from turnlog import events as ev
-from turnlog.events.errors import InputError
 from turnlog.log import Log
+from turnlog.log.sessions_list import SessionInfo, session_info
 from turnlog.projections.conversation import Turn, conversation, turn
-from turnlog.projections.notices import Notice
+from turnlog.projections.highlights import Highlight
+from turnlog.projections.state import SessionState
 from turnlog.projections.timeline import Outliner, Span, spans
 from turnlog.projections.work import ModelCall
 from turnlog.store import read
@@ -26,13 +27,14 @@ class Page(msgspec.Struct):
     first: int
     last: int
     events: list[tuple[int, int, str]]  # seq, time and type, deltas aside
-    conversation: list[Turn | Notice]
+    conversation: list[Turn | Highlight]
     spans: list[Span]
 
 
 class Moment(msgspec.Struct):
     seq: int
     state: ev.Phase
+    state_before: ev.Phase
     event: dict[str, Any] | None  # None: a delta that was pruned
     call: int | None  # the number of the latest request
     call_seq: int | None
@@ -42,6 +44,12 @@ class Moment(msgspec.Struct):
 class ViewedLog(Log):
     def has(self, session: str) -> bool:
         return read.find_session(self._db, session) is not None
+
+    def info(self, session: str) -> SessionInfo:
+        return session_info(self._db, session)
+
+    def fold(self, name: str) -> SessionState:
+        return read.fold(self._db, read.get_session(self._db, name))
 
     def awaited(self, name: str) -> int | None:
         session = read.get_session(self._db, name)
@@ -55,8 +63,8 @@ class ViewedLog(Log):
 
     def page(self, name: str, around: int | None) -> Page:
         with self._db.snapshot():
-            session = read.get_session(self._db, name)
-            middle = session.head if around is None else _checked(session, around)
+            session = self._holding(name, around)
+            middle = around or session.head
             later = self._seqs(session, middle, ">", PAGE_EVENTS)
             earlier = self._seqs(session, middle, "<=", PAGE_EVENTS)
             kept = later[: max(PAGE_EVENTS // 2, PAGE_EVENTS - len(earlier))]
@@ -77,11 +85,12 @@ class ViewedLog(Log):
 
     def moment(self, name: str, seq: int) -> Moment:
         with self._db.snapshot():
-            session = read.get_session(self._db, name)
-            record = next(read.records(self._db, session, _checked(session, seq) - 1, seq), None)
+            session = self._holding(name, seq)
+            record = next(read.records(self._db, session, seq - 1, seq), None)
             number, requested_at, partial = self._latest_call(session, seq)
             event = record.as_dict() if record else None
-            return Moment(seq, self._state(session, seq), event, number, requested_at, partial)
+            states = self._state(session, seq), self._state(session, seq - 1) if seq > 1 else "idle"
+            return Moment(seq, *states, event, number, requested_at, partial)
 
     def extend(self, name: str, outliner: Outliner) -> None:
         for record in read.walk(self._db, read.get_session(self._db, name), outliner.state):
@@ -128,10 +137,3 @@ class ViewedLog(Log):
         deltas = list(read.delta_rows(self._db, owner, start, seq))
         said = ModelCall(start, asked.time, 0, asked.event, deltas).partial()
         return turn(seq, asked.time, msgspec.structs.replace(said, model=asked.event.model))
-
-
-def _checked(session: Session, seq: int) -> int:
-    if not 1 <= seq <= session.head:
-        problem = f"has events 1 to {session.head}, and no event {seq}"
-        raise InputError(f"session {session.name!r} {problem}")
-    return seq

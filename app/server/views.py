@@ -1,13 +1,120 @@
-"""The routes that read."""
+"""The routes that read. Each is a question to the log, whose answer goes out as JSON."""
 
+from collections.abc import Callable
+from heapq import nlargest
+from typing import Any, get_args
+
+import msgspec
 from aiohttp import web
 
+from turnlog.events.errors import InputError
+from turnlog.log.sessions_list import Status
+from turnlog.projections.machine import PHASES, TABLE
+from turnlog.projections.timeline import Outline, Outliner
 from turnlog.server.readers import Readers
-from turnlog.server.wire import answer
+from turnlog.server.viewed import ViewedLog
+from turnlog.server.wire import SESSION, Refusal, answer, whole_number
+
+IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+KEPT_OUTLINES = 4
+LARGEST_MISSES = 8
 
 
-def routes(readers: Readers, *, writes: bool) -> list[web.RouteDef]:
-    async def sessions(request: web.Request) -> web.Response:
-        return answer(await readers.ask(None, lambda log: log.sessions()))
+class _Asked:
+    """A request's parameters, from its path or its query."""
 
-    return [web.get("/api/sessions", sessions)]
+    def __init__(self, request: web.Request) -> None:
+        self._given = {**request.query, **request.match_info}
+        self.session = request.match_info.get("session", "")
+
+    def text(self, name: str) -> str | None:
+        return self._given.get(name) or None
+
+    def number(self, name: str) -> int | None:
+        text = self.text(name)
+        return None if text is None else whole_number(text, name)
+
+    def texts(self, *names: str) -> dict[str, Any]:
+        return {name: self.text(name) for name in names}
+
+
+Question = Callable[[ViewedLog, _Asked], Any]
+_FILTERS = ("session", "tag", "since", "until", "timezone")
+
+
+def routes(readers: Readers, model: str | None) -> list[web.RouteDef]:
+    outliners: dict[str, Outliner] = {}
+
+    def outline(log: ViewedLog, asked: _Asked) -> Outline:
+        """The fold is kept, so that following a long session costs only its new events."""
+        outliner = outliners.pop(asked.session, None) or Outliner()
+        log.extend(asked.session, outliner)
+        found = outliner.outline()
+        outliners[asked.session] = outliner
+        for oldest in list(outliners)[:-KEPT_OUTLINES]:
+            outliners.pop(oldest, None)
+        return found
+
+    quick: dict[str, Question] = {
+        "/api/sessions": lambda log, asked: log.sessions(
+            limit=asked.number("limit"), **asked.texts("status", "search", "tag", "model")
+        ),
+        SESSION: lambda log, asked: log.info(asked.session),
+        f"{SESSION}/page": lambda log, asked: log.page(asked.session, asked.number("around")),
+        f"{SESSION}/events/{{seq}}": lambda log, a: log.moment(a.session, a.number("seq") or 0),
+    }
+    slow: dict[str, Question] = {
+        f"{SESSION}/outline": outline,
+        f"{SESSION}/context": lambda log, asked: log.show(asked.session, at=asked.number("at")),
+        f"{SESSION}/requests/{{call}}": lambda log, a: log.request(a.session, a.number("call")),
+        f"{SESSION}/requests/{{call}}/diff": lambda log, asked: log.request_diff(
+            asked.session, asked.number("call")
+        ),
+        f"{SESSION}/explain": lambda log, asked: log.explain(asked.session),
+        f"{SESSION}/verify": lambda log, asked: log.verify(asked.session),
+        "/api/usage": lambda log, a: log.usage(a.text("by") or (), **a.texts(*_FILTERS)),
+        "/api/cache": _cache_misses,
+    }
+
+    def route(path: str, question: Question) -> web.RouteDef:
+        async def handle(request: web.Request) -> web.Response:
+            asked = _Asked(request)
+
+            def work(log: ViewedLog) -> msgspec.Raw:
+                return msgspec.Raw(msgspec.json.encode(question(log, asked)))
+
+            return answer(await readers.ask(asked.session or None, work, slow=path in slow))
+
+        return web.get(path, handle)
+
+    async def server(request: web.Request) -> web.Response:
+        return answer({"model": model, "statuses": get_args(Status), "machine": _machine()})
+
+    async def image(request: web.Request) -> web.Response:
+        key, media_type = request.match_info["key"], request.query.get("type")
+        if media_type not in IMAGE_TYPES:  # never SVG, which can hold a script
+            raise InputError(f"type must be one of {', '.join(IMAGE_TYPES)}")
+        data = await readers.ask(None, lambda log: log.blob(key))
+        if data is None:
+            raise Refusal(404, "the log has no such image")
+        return web.Response(body=data, content_type=media_type)
+
+    return [
+        web.get("/api/server", server),
+        web.get("/api/images/{key:[0-9a-f]+}", image),
+        *(route(path, question) for path, question in (quick | slow).items()),
+    ]
+
+
+def _cache_misses(log: ViewedLog, asked: _Asked) -> dict[str, Any]:
+    report = log.cache_misses(**asked.texts(*_FILTERS))
+    largest = nlargest(LARGEST_MISSES, report.misses, key=lambda miss: miss.missed_tokens)
+    return {"count": len(report.misses), "causes": report.causes, "largest": largest}
+
+
+def _machine() -> dict[str, Any]:
+    events: dict[tuple[str, str], list[str]] = {}
+    for source, trigger, target, _ in TABLE:
+        events.setdefault((source, target), []).append(trigger)
+    edges = [{"source": a, "target": b, "events": names} for (a, b), names in events.items()]
+    return {"states": PHASES, "edges": edges}

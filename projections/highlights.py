@@ -22,20 +22,20 @@ _ATTEMPTS = {
 }
 
 
-class Notice(msgspec.Struct, frozen=True, tag="notice", tag_field="role"):
+class Highlight(msgspec.Struct, frozen=True, tag="highlight", tag_field="role"):
     seq: int
     kind: Kind
     title: str
     detail: str
 
 
-def notice(record: ev.Record) -> Notice | None:
+def highlight(record: ev.Record) -> Highlight | None:
     said = _say(record.event)
     if said is None:
         return None
     kind, title, detail = said
     cut = "…" if len(detail) > MAX_DETAIL else ""
-    return Notice(record.seq, kind, title, detail[:MAX_DETAIL] + cut)
+    return Highlight(record.seq, kind, title, detail[:MAX_DETAIL] + cut)
 
 
 def _say(event: ev.Event) -> tuple[Kind, str, str] | None:

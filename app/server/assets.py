@@ -1,0 +1,21 @@
+"""The viewer's files. They hold nothing of the log, so they need no token."""
+
+from pathlib import Path
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+FOLDER = Path(__file__).with_name("static")
+PAGES = ("/", "/usage", "/sessions/{session:[^/]+}", r"/sessions/{session:[^/]+}/{seq:\d+}")
+
+
+def routes() -> list[web.RouteDef]:
+    files = [web.get(f"/static/{file.name}", _sender(file)) for file in FOLDER.iterdir()]
+    return files + [web.get(page, _sender(FOLDER / "index.html")) for page in PAGES]
+
+
+def _sender(file: Path) -> Handler:
+    async def send(request: web.Request) -> web.StreamResponse:
+        return web.FileResponse(file, headers={"Cache-Control": "no-cache"})
+
+    return send

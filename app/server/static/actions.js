@@ -1,0 +1,83 @@
+// What the page can do to a session: approve, deny, abort and fork.
+
+import { post, sessionApi, sessionLink } from "./api.js";
+import { fill, h, redrawn } from "./dom.js";
+import { counted } from "./format.js";
+import { icon } from "./icons.js";
+import { command, dialog, problem, quoted } from "./parts.js";
+import { toolArguments } from "./values.js";
+
+const onlyReads = (line) => [
+  h("p", "This server only reads. Start it with ", h("code", "--model"), ", or run this on the same log:"),
+  command(line),
+];
+
+function fork(view) {
+  const at = view.seq;
+  const title = `Fork at event ${at}`;
+  if (!view.server.model) return dialog(title, onlyReads(`turnlog fork ${quoted(view.name)} --at ${at}`));
+  const name = h("input", { value: `${view.name}-at-${at}`, required: true });
+  const content = [h("p", "The new session has this one’s history up to here."), h("label", "Name", name)];
+  const run = async () => {
+    const made = await post(sessionApi(view.name, "/fork"), { at, name: name.value });
+    view.go(sessionLink(made.session));
+  };
+  dialog(title, content, { label: "Fork", run });
+}
+
+function abort(view) {
+  const title = "Abort the run";
+  if (!view.server.model) return dialog(title, onlyReads(`turnlog abort ${quoted(view.name)}`));
+  const run = () => post(sessionApi(view.name, "/abort"));
+  dialog(title, h("p", "Its model call and tools are stopped. What they have done stays."), { label: "Abort", run });
+}
+
+export function actions(view) {
+  const stop = h("button", { onclick: () => abort(view) }, icon("stop"), "Abort");
+  const branch = h("button", { onclick: () => fork(view) }, icon("fork"), "Fork here");
+  return {
+    element: h(".buttons", stop, branch),
+    draw: () => (stop.hidden = !["running", "waiting", "interrupted"].includes(view.info.status)),
+  };
+}
+
+function decision(view, request) {
+  const reason = h("input", { "aria-label": "Reason", placeholder: "Reason (optional)" });
+  const complaint = h("div");
+  const decide = (approve) => async () => {
+    controls.disabled = true;
+    try {
+      await post(sessionApi(view.name, "/approval"), { request, approve, reason: reason.value, by: "viewer" });
+    } catch (error) {
+      fill(complaint, problem(error));
+      controls.disabled = false;
+    }
+  };
+  const controls = h(
+    "fieldset.row",
+    reason,
+    h("button", { onclick: decide(false) }, "Deny"),
+    h("button.primary", { onclick: decide(true) }, "Approve"),
+  );
+  return [controls, complaint];
+}
+
+export function approval(view) {
+  const element = h("section.approval", { "aria-label": "Approval", "data-kind": "approval" });
+  // The calls come from the fold, since the conversation cuts long arguments short.
+  async function question(request) {
+    const calls = (await view.ask("/context", { at: request })).open_calls.filter((call) => call.status === "waiting");
+    return [
+      h("h2", icon("approval"), `${counted(calls.length, "call waits", "calls wait")} for approval`),
+      h(".calls", calls.map((call) => [h("code", call.name), toolArguments(call.arguments)])),
+      view.server.model ? decision(view, request) : onlyReads(`turnlog resume ${quoted(view.name)} --approve`),
+    ];
+  }
+  const draw = redrawn(element, (request) => {
+    if (!request) return null;
+    const box = h("div");
+    question(request).catch(problem).then((content) => fill(box, content));
+    return box;
+  });
+  return { element, draw: () => draw(view.page.awaited) };
+}

@@ -1,0 +1,48 @@
+// A bar for each day or month, stacked by model.
+
+import { h, percent } from "./dom.js";
+
+const COLOURS = 6; // the last is shared by all further models
+const FEWEST_BARS = 7;
+
+export const series = (models) => (model) => Math.min(models.indexOf(model), COLOURS - 1);
+export const swatch = (index) => h("span.swatch", { "data-series": index });
+
+/** Every period up to the last row's, so that one with no calls is a gap. */
+function periods(rows, period) {
+  const first = new Date(rows[0][period]);
+  const date = new Date(rows.at(-1)[period]);
+  const found = [];
+  while (date >= first || found.length < FEWEST_BARS) {
+    found.unshift(date.toISOString().slice(0, period === "day" ? 10 : 7));
+    if (period === "day") date.setUTCDate(date.getUTCDate() - 1);
+    else date.setUTCMonth(date.getUTCMonth() - 1);
+  }
+  return found;
+}
+
+function roundedUp(value) {
+  const unit = 10 ** Math.floor(Math.log10(value));
+  return unit * [1, 2, 3, 4, 6, 8, 10].find((step) => step * unit >= value);
+}
+
+export function bars(rows, period, seriesOf, value, label) {
+  const grouped = Map.groupBy(rows, (row) => row[period]);
+  const sum = (some) => some.reduce((total, row) => total + (value(row) ?? 0), 0);
+  const most = Math.max(...[...grouped.values()].map(sum));
+  if (!most) return h("p.aside", "These calls have no such figures, or only zeros.");
+  const top = roundedUp(most);
+  const keys = periods(rows, period);
+  const parts = period === "day" ? { month: "short", day: "numeric" } : { month: "short", year: "numeric" };
+  const name = (key) => new Date(key).toLocaleDateString(undefined, { ...parts, timeZone: "UTC" });
+  const piece = (row) =>
+    h("div", { "data-series": seriesOf(row.model), style: { height: percent((value(row) ?? 0) / top) } });
+  const every = Math.ceil(keys.length / 4);
+  const bar = (key, at) => {
+    const some = (grouped.get(key) ?? []).sort((a, b) => seriesOf(a.model) - seriesOf(b.model));
+    const title = [name(key), ...some.map((row) => `${row.model}: ${label(value(row))}`)].join("\n");
+    const named = (keys.length - 1 - at) % every === 0;
+    return h(".bar", { title, role: "img" }, some.map(piece), named && h("span", name(key)));
+  };
+  return h(".bars", h(".scale", [top, top / 2, 0].map((tick) => h("span", label(tick)))), h(".plot", keys.map(bar)));
+}

@@ -1,0 +1,123 @@
+// The conversation as it took place, with failures, repairs and compactions in their place.
+
+import { address } from "./api.js";
+import { arrange, folded, h } from "./dom.js";
+import { clock, compact, counted, dollars, promptTokens } from "./format.js";
+import { icon } from "./icons.js";
+import { parsedArguments, toolArguments } from "./values.js";
+
+const ROLES = { user: "User", assistant: "Assistant", tool: "Tool", queued: "Queued" };
+
+export const images = (list) =>
+  list.map(({ blob, media_type: type, name }) => {
+    const src = address(`/api/images/${encodeURIComponent(blob)}`, { type });
+    return h("a.image", { href: src, target: "_blank" }, h("img", { src, alt: name || "An image" }));
+  });
+
+const anchor = (view, seq) => h("a.seq", { href: view.link(seq, null), "aria-label": `Event ${seq}` }, `#${seq}`);
+
+function clipped(view, selector, { text, omitted }, seq) {
+  const rest = h("a.rest", { href: view.link(seq, "event") }, `${counted(omitted, "more character")} in the event`);
+  return text && h(selector, text, omitted > 0 && rest);
+}
+
+function tool(view, turn, use) {
+  const written = use.arguments?.text ?? "";
+  const gist = Object.values(parsedArguments(written) ?? { written }).filter((value) => typeof value !== "object");
+  const outcome = use.outcome ?? (use.started ? "running" : turn.void ? "not run" : "pending");
+  const summary = [
+    h("code", use.name),
+    h("span.clip", gist.join("  ").slice(0, 200)),
+    h("span.outcome", { "data-outcome": outcome }, outcome),
+  ];
+  const body = () => [
+    use.arguments?.omitted ? clipped(view, "pre", use.arguments, turn.seq) : written && toolArguments(written),
+    clipped(view, "pre.result", use.result, use.finished),
+    images(use.images),
+    use.finished && h("p", anchor(view, use.finished)),
+  ];
+  const element = folded(".tool", summary, body, use.images.length > 0);
+  Object.assign(element.dataset, { started: use.started, finished: use.finished });
+  return element;
+}
+
+function said(view, turn, streaming) {
+  const { usage } = turn;
+  const figures = [
+    turn.model,
+    usage && `${compact(promptTokens(usage))} in, ${compact(usage.output ?? 0)} out`,
+    turn.cost != null && dollars(turn.cost),
+  ];
+  const thought = [h("span", "Reasoning"), h("span.clip", turn.reasoning.text.slice(0, 200))];
+  return h(
+    `article.turn${turn.void ? ".void" : ""}${streaming ? ".streaming" : ""}`,
+    { "data-role": turn.role },
+    h(
+      "header",
+      h("b", ROLES[turn.role]),
+      turn.void && h("span.tag", "discarded"),
+      h("span.clip", figures.filter(Boolean).join(" · ")),
+      h("time", clock(turn.time)),
+      anchor(view, turn.seq),
+    ),
+    turn.reasoning.text &&
+      folded(".reasoning", thought, () => clipped(view, ".text", turn.reasoning, turn.seq), streaming),
+    clipped(view, ".text", turn.text, turn.seq) || (streaming && h(".text")),
+    images(turn.images),
+    turn.tools.length > 0 && h(".tools", turn.tools.map((use) => tool(view, turn, use))),
+  );
+}
+
+const highlighted = (view, { seq, kind, title, detail }) =>
+  h("article.highlight", { "data-kind": kind }, icon(kind), h("div", h("b", title), " ", h("span", detail)), anchor(view, seq));
+
+export function conversation(view) {
+  const list = h(".items");
+  const element = h("section.conversation", { "aria-label": "Conversation", tabindex: 0 }, list);
+  const earlier = h("button.more", { onclick: () => view.select(view.page.first - 1) }, "Earlier events");
+  const later = h("button.more", { onclick: () => view.select(view.page.last + 1) }, "Later events");
+  let drawn = new Map(); // by seq
+  let page, target;
+
+  function keep(item) {
+    const key = JSON.stringify(item);
+    const old = drawn.get(item.seq);
+    if (old?.key === key) return old;
+    const node = item.role === "highlight" ? highlighted(view, item) : said(view, item);
+    const wereOpen = [...(old?.node.querySelectorAll("details") ?? [])].map((part) => part.open);
+    node.querySelectorAll("details").forEach((part, at) => (part.open ||= wereOpen[at]));
+    return { key, node, seq: item.seq };
+  }
+
+  function reveal(node) {
+    const box = element.getBoundingClientRect();
+    const { top, bottom } = node.getBoundingClientRect();
+    if (top >= box.top && bottom <= box.bottom) return;
+    element.scrollTop += top - box.top - Math.max(12, (box.height - (bottom - top)) / 3);
+  }
+
+  function draw() {
+    const { seq, partial } = view.moment;
+    const atEnd = element.scrollHeight - element.scrollTop - element.clientHeight < 40;
+    if (page !== view.page) drawn = new Map(view.page.conversation.map((item) => [item.seq, keep(item)]));
+    page = view.page;
+    const items = [...drawn.values()];
+    const past = items.filter((item) => item.seq <= seq).map((item) => item.node);
+    const future = items.slice(past.length).map((item) => item.node);
+    if (partial) past.push(said(view, partial, true));
+    arrange(list, [page.first > 1 && earlier, ...past, ...future, page.last < page.head && later].filter(Boolean));
+
+    const current = list.querySelector(`[data-started="${seq}"], [data-finished="${seq}"]`) ?? past.at(-1);
+    for (const node of list.querySelectorAll(".current, .future")) node.classList.remove("current", "future");
+    for (const node of future) node.classList.add("future");
+    if (view.following) {
+      if (atEnd || target !== "end") element.scrollTop = element.scrollHeight;
+    } else {
+      current?.classList.add("current");
+      if (target !== seq) reveal(current ?? list);
+    }
+    target = view.following ? "end" : seq;
+  }
+
+  return { element, draw };
+}

@@ -1,0 +1,60 @@
+// Numbers and times as people read them. Unknown is never shown as zero.
+
+export const number = (value) => value.toLocaleString("en-US");
+export const counted = (count, noun, plural = `${noun}s`) =>
+  `${number(count)} ${count === 1 ? noun : plural}`;
+export const words = (name) => name.replaceAll("_", " ");
+export const share = (part) => (part == null ? "unknown" : `${Math.round(part * 100)}%`);
+
+const COMPACT = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 });
+export const compact = (value) => (value < 10_000 ? number(value) : COMPACT.format(value));
+
+export function dollars(cost) {
+  if (cost == null) return "unknown";
+  if (cost > 0 && cost < 0.0001) return "<$0.0001";
+  const digits = cost >= 1 || cost === 0 ? 2 : 4;
+  return `$${cost.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
+}
+
+export const promptTokens = (usage) =>
+  (usage.input ?? 0) + (usage.cache_read ?? 0) + (usage.cache_write ?? 0);
+export const allTokens = (usage) => promptTokens(usage) + (usage.output ?? 0);
+
+export function tokensOf(usage) {
+  if (!usage.calls) return "–";
+  return usage.calls === usage.unreported_calls ? "unknown" : compact(allTokens(usage));
+}
+
+/** A plus marks a sum that leaves out calls of unknown cost. */
+export function costOf(usage) {
+  if (!usage.calls) return "–";
+  return dollars(usage.cost) + (usage.cost != null && costGaps(usage) ? "+" : "");
+}
+
+export function costGaps({ unreported_calls: unreported, unpriced_calls: unpriced }) {
+  const gaps = [
+    unreported && `${counted(unreported, "call")} reported no usage`,
+    unpriced && `${counted(unpriced, "call")} had no known price`,
+  ];
+  return gaps.filter(Boolean).join("; ");
+}
+
+export function duration(ms) {
+  if (ms < 1000) return `${Math.round(ms)} ms`;
+  if (ms < 60_000) return `${(ms / 1000).toFixed(1)} s`;
+  const minutes = Math.floor(ms / 60_000);
+  if (minutes < 60) return `${minutes} min ${Math.floor(ms / 1000) % 60} s`;
+  return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+}
+
+const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+const DAY = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
+export const clock = (time) => CLOCK.format(new Date(time));
+export const moment = (time) => `${DAY.format(new Date(time))}, ${clock(time)}`;
+
+export function ago(time) {
+  const minutes = Math.floor((Date.now() - new Date(time)) / 60_000);
+  if (minutes < 1) return "just now";
+  if (minutes < 60) return `${minutes} min ago`;
+  return minutes < 24 * 60 ? `${Math.floor(minutes / 60)} h ago` : DAY.format(new Date(time));
+}

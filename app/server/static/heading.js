@@ -1,0 +1,77 @@
+// A session's name, its totals, and whether its log verifies.
+
+import { coalesced, sessionLink } from "./api.js";
+import { fill, h, redrawn } from "./dom.js";
+import { costGaps, costOf, counted, tokensOf } from "./format.js";
+import { icon } from "./icons.js";
+import { dialog, sentence, status } from "./parts.js";
+
+const VERIFIED_UNASKED = 20_000; // events; a longer session takes seconds
+
+function facts(info) {
+  const { usage } = info;
+  const forked = h("a", { href: sessionLink(info.forked_from, info.forked_at) }, info.forked_from);
+  const all = [
+    info.model,
+    info.runs > 0 && counted(info.runs, "run"),
+    counted(usage.calls, "call"),
+    info.failures > 0 && h("span", { "data-kind": "failure" }, `${info.failures} failed`),
+    usage.calls > 0 && `${tokensOf(usage)} tokens`,
+    usage.calls > 0 && h("span", { title: costGaps(usage) }, usage.cost == null ? "cost unknown" : costOf(usage)),
+    info.forked_from && ["forked from ", forked],
+  ];
+  return all.filter(Boolean).map((fact) => h("li", fact));
+}
+
+function findings(report) {
+  const place = ({ session, seq }) => h("a", { href: sessionLink(session, seq) }, `${session}, event ${seq}`);
+  const item = (found) => h("li", found.seq != null && [place(found), ": "], found.message);
+  return [
+    report.ok && h("p", `The chain, the machine and the projections agree on ${counted(report.events, "event")}.`),
+    h("ul.findings", [...report.problems, ...report.notes].map(item)),
+    report.head && [h("p.muted", "Keep this head elsewhere, to prove later that nothing was rewritten:"), h("pre.command", report.head)],
+  ];
+}
+
+function badge(view) {
+  const element = h("button.verdict", { onclick: () => (report ? show() : verify()) }, "Verify");
+  let report, checked;
+  const show = () => dialog(report.ok ? "The log verifies" : "The log does not verify", findings(report));
+  const verify = coalesced(
+    async () => {
+      checked = view.version;
+      fill(element, "Verifying…");
+      const found = await view.ask("/verify");
+      if (checked !== view.version) return;
+      report = found;
+      element.dataset.kind = report.ok ? "ok" : "failure";
+      fill(element, icon(report.ok ? "check" : "failure"), report.ok ? "Verified" : "Does not verify");
+    },
+    (error) => fill(element, sentence(error.message)),
+    1,
+  );
+  function draw() {
+    if (checked === view.version) return;
+    report = null;
+    delete element.dataset.kind;
+    fill(element, "Verify");
+    if (view.head <= VERIFIED_UNASKED && ["idle", "waiting"].includes(view.page.state)) verify();
+  }
+  return { element, draw };
+}
+
+export function heading(view) {
+  const verdict = badge(view);
+  const state = h("span");
+  const list = h("ul.facts");
+  const drawState = redrawn(state, status);
+  const drawFacts = redrawn(list, facts);
+  return {
+    element: h(".title", h("h1.clip", view.name), state, verdict.element, list),
+    draw() {
+      drawState(view.info.status);
+      drawFacts(view.info);
+      verdict.draw();
+    },
+  };
+}

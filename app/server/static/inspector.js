@@ -1,0 +1,54 @@
+// The tabs beside the conversation. Each panel says what it depends on, and is drawn when that changes.
+
+import { coalesced } from "./api.js";
+import { fill, h } from "./dom.js";
+import { contextPanel } from "./panel_context.js";
+import { eventPanel } from "./panel_event.js";
+import { explainPanel } from "./panel_explain.js";
+import { requestPanel } from "./panel_request.js";
+import { problem } from "./parts.js";
+
+export const TABS = {
+  explain: { label: "Explain", panel: explainPanel, key: (view) => view.version },
+  event: { label: "Event", panel: eventPanel, key: (view) => view.moment.seq },
+  context: { label: "Context", panel: contextPanel, key: (view) => view.moment.seq },
+  request: { label: "Request", panel: requestPanel, key: (view) => view.moment.call },
+};
+
+export function inspector(view) {
+  const body = h(".panel", { role: "tabpanel", tabindex: 0 });
+  const names = Object.keys(TABS);
+  const tabs = names.map((name) => h("button", { role: "tab", onclick: () => view.open(name) }, TABS[name].label));
+  let tab, key;
+
+  // One loader each, so that a slow panel does not hold up the next.
+  const loader = (name) =>
+    coalesced(
+      async () => {
+        if (tab !== name) return;
+        const content = await TABS[name].panel(view);
+        if (tab === name) show(content);
+      },
+      (error) => tab === name && show(problem(error)),
+      name === "event" ? 0 : 1,
+    );
+  const loaders = Object.fromEntries(names.map((name) => [name, loader(name)]));
+
+  function show(content) {
+    body.ariaBusy = null;
+    fill(body, content);
+  }
+
+  function draw() {
+    const wanted = TABS[view.tab].key(view);
+    if (tab === view.tab && key === wanted) return;
+    if (tab !== view.tab) fill(body, h("p.aside.loading", "Reading the log…"));
+    [tab, key] = [view.tab, wanted];
+    tabs.forEach((button, at) => (button.ariaSelected = names[at] === tab));
+    body.ariaLabel = TABS[tab].label;
+    body.ariaBusy = true;
+    loaders[tab]();
+  }
+
+  return { element: h("aside.inspector", h(".tabs", { role: "tablist" }, tabs), body), draw };
+}

@@ -1,0 +1,93 @@
+// Picks the page for the address, and looks after the bar on top.
+
+import { get } from "./api.js";
+import { fill, h } from "./dom.js";
+import { icon } from "./icons.js";
+import { onKeys, showKeys } from "./keys.js";
+import { empty, sentence } from "./parts.js";
+import { sessionPage } from "./session.js";
+import { sessionsPage } from "./sessions.js";
+import { usagePage } from "./usage.js";
+
+const main = document.querySelector("main");
+const byId = (id) => document.getElementById(id);
+let server;
+let leaving = new AbortController();
+let shown = null; // { session, move } while a session's page is up
+
+function route() {
+  const [, section, encoded, seq] = location.pathname.split("/");
+  const session = section === "sessions" ? decodeURIComponent(encoded) : null;
+  const query = new URLSearchParams(location.search);
+  const place = { seq: seq ? Number(seq) : null, tab: query.get("tab") };
+  if (session !== null && shown?.session === session) return shown.move(place);
+
+  leave();
+  const page = { main, server, query, signal: leaving.signal, go, fail };
+  byId("nav-usage").ariaCurrent = section === "usage" ? "page" : null;
+  byId("nav-sessions").ariaCurrent = section === "usage" ? null : "page";
+  document.title = `${session ?? (section === "usage" ? "Usage" : "Sessions")} · turnlog`;
+  if (session !== null) shown = { session, move: sessionPage(page, session, place) };
+  else (section === "usage" ? usagePage : sessionsPage)(page);
+}
+
+function leave() {
+  leaving.abort();
+  leaving = new AbortController();
+  shown = null;
+  fill(main);
+}
+
+function go(url) {
+  history.pushState(null, "", url);
+  route();
+}
+
+function fail(error) {
+  leave();
+  if (error.status === 401) return fill(main, signIn());
+  if (error.status === undefined) reportError(error);
+  const title = error.status < 500 ? "Nothing here" : "This cannot be shown";
+  fill(main, empty(title, h("p", sentence(error.message)), h("a", { href: "/" }, "All sessions")));
+}
+
+function signIn() {
+  const refused = new URLSearchParams(location.search).has("refused");
+  const token = { name: "token", type: "password", "aria-label": "Token", placeholder: "Token" };
+  return empty(
+    "This log needs its token",
+    h("p", "Open the link that ", h("code", "turnlog serve"), " printed, or enter the value of ", h("code", "TURNLOG_TOKEN"), "."),
+    h("form.row", h("input", { ...token, required: true, autofocus: true }), h("button.primary", "Open")),
+    refused && h("p.problem", { role: "alert" }, "That token is not this server’s."),
+  );
+}
+
+function switchTheme() {
+  const now = localStorage.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches && "dark");
+  localStorage.theme = document.documentElement.style.colorScheme = now === "dark" ? "light" : "dark";
+}
+
+document.documentElement.style.colorScheme = localStorage.theme ?? "";
+fill(byId("theme"), icon("theme")).addEventListener("click", switchTheme);
+fill(byId("keys"), icon("keys")).addEventListener("click", showKeys);
+onKeys({ "?": showKeys });
+
+addEventListener("answered", ({ detail: error }) => {
+  const away = error.status === 503 ? "The database is away" : "The server is away";
+  fill(byId("offline"), error.passing && `${away}; trying again`);
+});
+
+try {
+  server = await get("/api/server");
+  fill(byId("role"), server.model ? `Serving ${server.model}` : "Read only");
+  addEventListener("popstate", route);
+  addEventListener("click", (event) => {
+    const link = event.target.closest("a[href]:not([target])");
+    if (!link || event.metaKey || event.ctrlKey || event.shiftKey || event.altKey) return;
+    event.preventDefault();
+    go(link.getAttribute("href"));
+  });
+  route();
+} catch (error) {
+  fail(error);
+}

@@ -1,0 +1,28 @@
+// The selected event, with all of its fields.
+
+import { images } from "./conversation.js";
+import { folded, h } from "./dom.js";
+import { moment } from "./format.js";
+import { fields, longText } from "./values.js";
+
+const isEmpty = (value) => value === null || value === "" || (typeof value === "object" && !Object.keys(value).length);
+
+export function eventPanel(view) {
+  const { seq, state, event, call, call_seq: asked } = view.moment;
+  const title = (text) => h("h2.row", h("code", text), h("a.seq", { href: view.link(seq, null) }, `#${seq}`));
+  if (!event) return [title("model.delta"), h("p.aside", "This delta was pruned. The event that ends its call holds all that the call said.")];
+  const { type, time, run, seq: _, state: __, ...own } = event;
+  const given = Object.entries(own).filter(([, value]) => !isEmpty(value));
+  const links = [
+    type.startsWith("model.") && asked && h("a", { href: view.link(seq, "request") }, `Request ${call}`),
+    type.endsWith(".failed") && h("a", { href: view.link(seq, "explain") }, "Why, and what was done"),
+  ];
+  return [
+    title(type),
+    h("ul.facts", h("li", moment(time)), h("li", `then ${state}`), run && h("li", `run ${run}`)),
+    links.some(Boolean) && h("p.links", links),
+    given.length > 0 && fields(Object.fromEntries(given)),
+    images(own.images ?? []),
+    folded(".entry", "As JSON", () => longText(JSON.stringify(event, null, 2))),
+  ];
+}

@@ -1,0 +1,102 @@
+// The list of sessions.
+
+import { address, coalesced, get, poll, sessionLink } from "./api.js";
+import { fill, h, redrawn } from "./dom.js";
+import { ago, costGaps, costOf, moment, number, tokensOf, words } from "./format.js";
+import { icon } from "./icons.js";
+import { onKeys } from "./keys.js";
+import { command, empty, status, table } from "./parts.js";
+
+const STEP = 100;
+
+const COLUMNS = [
+  ["Session", named, ".grow"],
+  ["Status", (row) => [status(row.status), row.status === "failed" && h(".sub", words(row.cause))]],
+  ["Model", (row) => h(".clip", row.model ?? "–"), ".wide.muted"],
+  ["Failures", failures, ".number"],
+  ["Calls", (row) => number(row.usage.calls), ".number.wide"],
+  ["Tokens", (row) => tokensOf(row.usage), ".number.wide"],
+  ["Cost", (row) => h("span", { title: costGaps(row.usage) }, costOf(row.usage)), ".number"],
+  ["Active", (row) => h("span", { title: moment(row.updated) }, row.ago), ".number.wide.muted"],
+];
+
+function named(row) {
+  const link = h("a.cover.clip", { href: sessionLink(row.session) }, row.session);
+  const tags = row.tags.map((tag) => h("span.tag.wide", tag));
+  return [h(".row", link, tags), h(".sub.clip", row.title)];
+}
+
+function failures(row) {
+  if (!row.failures) return h("span.faint", "–");
+  return h("span.count", { "data-kind": "failure" }, icon("failure"), number(row.failures));
+}
+
+function firstSteps(server) {
+  const post = `curl ${location.origin}/api/sessions/hello/messages \\
+  -H "Authorization: Bearer $TURNLOG_TOKEN" \\
+  -d '{"text": "Hello"}'`;
+  return empty(
+    "No sessions yet",
+    h("p", "Runs on this log appear here as they happen. This one needs no key:"),
+    command("turnlog demo"),
+    server.model
+      ? [h("p", `Or send a message to ${server.model}:`), command(post)]
+      : [h("p", "Or bring the transcripts that you already have:"), command("turnlog import ~/.claude/projects")],
+  );
+}
+
+export function sessionsPage({ main, server, query, signal, fail }) {
+  let limit = STEP;
+  const search = h("input.search", {
+    type: "search",
+    "aria-label": "Search",
+    placeholder: "Search names, messages and tool results",
+    value: query.get("search"),
+    oninput: filter,
+  });
+  const option = (name) => h("option", { selected: name === query.get("status") }, name);
+  const wanted = h(
+    "select",
+    { "aria-label": "Status", onchange: filter },
+    h("option", { value: "" }, "Any status"),
+    server.statuses.map(option),
+  );
+  const list = h(".card");
+  const filters = () => ({ search: search.value.trim(), status: wanted.value });
+  const links = () => [...list.querySelectorAll("a.cover")];
+
+  const draw = redrawn(list, (rows, filtered) => {
+    if (!rows.length && !filtered) return firstSteps(server);
+    if (!rows.length) return empty("No session matches", h("a", { href: "/" }, "Clear the filters"));
+    const more = h("button.more", { onclick: () => ((limit += STEP), load()) }, "Show more");
+    return [table("Sessions", COLUMNS, rows.slice(0, limit)), rows.length > limit && more];
+  });
+
+  const load = coalesced(
+    async () => {
+      const given = filters();
+      const rows = await get(address("/api/sessions", { ...given, limit: limit + 1 }), signal);
+      const focused = links().find((link) => link === document.activeElement)?.href;
+      draw(rows.map((row) => ({ ...row, ago: ago(row.updated) })), Boolean(given.search || given.status));
+      links().find((link) => link.href === focused)?.focus({ preventScroll: true });
+    },
+    fail,
+    1,
+  );
+
+  function filter() {
+    history.replaceState(null, "", address("/", filters()));
+    load();
+  }
+
+  function step(by) {
+    const all = links();
+    all[Math.max(0, all.indexOf(document.activeElement) + by)]?.focus();
+  }
+
+  fill(main, h(".page", h(".heading", h("h1", "Sessions"), search, wanted), list));
+  onKeys({ "/": () => search.focus(), j: () => step(1), k: () => step(-1) }, signal);
+  // A search reads every message, which is too much to repeat unasked.
+  poll(() => filters().search || load(), signal);
+  load();
+}

@@ -1,0 +1,107 @@
+// Lanes of attempts, states, model calls and tools over the events in hand.
+
+import { fill, h, percent } from "./dom.js";
+import { clock, duration, words } from "./format.js";
+import { icon } from "./icons.js";
+
+const LANES = { attempt: "Attempts", state: "State", model: "Model", tool: "Tools" };
+const TOOL_ROWS = 3;
+const PIXELS_PER_EVENT = 4;
+const LABELS = 5;
+
+/** Each event gets room, and a wait gets more the longer it is, but never in proportion. */
+function axis({ events, last }, head) {
+  const stops = [];
+  let width = 0;
+  events.forEach(([seq, time], at) => {
+    if (at) width += 1 + Math.log2(1 + Math.max(0, time - events[at - 1][1]) / 20);
+    stops.push({ seq, time, x: width });
+  });
+  const end = Math.max(last, head);
+  if (end > stops.at(-1).seq) stops.push({ seq: end, time: stops.at(-1).time, x: (width += 4) });
+  for (const stop of stops) stop.x = width ? stop.x / width : 0;
+  const between = (from, to) => (value) => {
+    const at = stops.findIndex((stop) => stop[from] >= value);
+    if (at <= 0) return stops.at(at)[to];
+    const [a, b] = [stops[at - 1], stops[at]];
+    return a[to] + ((b[to] - a[to]) * (value - a[from])) / (b[from] - a[from]);
+  };
+  return { x: between("seq", "x"), seq: between("x", "seq"), time: between("seq", "time") };
+}
+
+function lane(name, spans, scale) {
+  const ends = [];
+  const placed = spans
+    .toSorted((a, b) => a.start - b.start)
+    .map((span) => {
+      let row = name === "tool" ? ends.findIndex((end) => end <= span.start) : 0;
+      if (row < 0) row = Math.min(ends.length, TOOL_ROWS - 1);
+      ends[row] = span.end ?? Infinity;
+      return [span, row];
+    });
+  const block = ([span, row]) => {
+    const left = scale.x(span.start);
+    const took = span.end ? duration(scale.time(span.end) - scale.time(span.start)) : "not ended";
+    const outcome = span.outcome === "ok" ? null : span.outcome;
+    const shared = placed.some(([other, at]) => at !== row && other.start < (span.end ?? Infinity) && span.start < (other.end ?? Infinity));
+    const rows = shared ? ends.length : 1;
+    const style = {
+      left: percent(left),
+      width: percent((span.end ? scale.x(span.end) : 1) - left),
+      top: percent(shared ? row / rows : 0),
+      height: percent(1 / rows),
+    };
+    const title = [span.label, outcome && words(outcome), took].filter(Boolean).join(" · ");
+    const label = name === "model" ? words(outcome ?? span.label.split("/").at(-1)) : span.label;
+    const data = { "data-state": name === "state" && span.label, "data-outcome": outcome };
+    return h(".span", { style, title, ...data }, rows === 1 && h("span", label));
+  };
+  return h(".lane", { "data-lane": name }, placed.map(block));
+}
+
+function times({ events }, scale) {
+  const start = events[0][1];
+  const brief = events.at(-1)[1] - start < 60_000;
+  return Array.from({ length: LABELS }, (_, at) => {
+    const time = scale.time(scale.seq(at / (LABELS - 1)));
+    return h("span", brief && at ? `+${duration(time - start)}` : clock(time));
+  });
+}
+
+export function timeline(view) {
+  const playhead = h(".playhead");
+  const pick = (event) => {
+    if (event.buttons !== 1 || event.target.closest("a")) return;
+    const box = track.getBoundingClientRect();
+    view.select(Math.round(scale.seq((event.clientX - box.left) / box.width)));
+  };
+  const track = h(".track", { onpointerdown: pick, onpointermove: pick });
+  const names = h(".lane-names");
+  const scroller = h(".scroller", track);
+  let page, scale, head;
+
+  function mark({ seq, kind, title }) {
+    const attributes = { href: view.link(seq, null), title, "aria-label": title, "data-kind": kind };
+    return h("a.mark", { ...attributes, style: { left: percent(scale.x(seq)) } }, icon(kind));
+  }
+
+  function draw() {
+    if (page !== view.page || head !== view.head) {
+      ({ page, head } = view);
+      scale = axis(page, page.last === page.head ? head : 0);
+      const of = (name) => page.spans.filter((span) => span.lane === name);
+      // An imported session has no attempts or states.
+      const lanes = Object.keys(LANES).filter((name) => of(name).length || ["model", "tool"].includes(name));
+      const marks = page.conversation.filter((item) => ["failure", "repair", "compaction", "approval"].includes(item.kind));
+      track.style.minWidth = `${page.events.length * PIXELS_PER_EVENT}px`;
+      fill(names, lanes.map((name) => h("span", LANES[name])));
+      fill(track, h(".marks", marks.map(mark)), lanes.map((name) => lane(name, of(name), scale)), h(".times", times(page, scale)), playhead);
+    }
+    const x = scale.x(view.moment.seq);
+    playhead.style.left = percent(x);
+    const offset = x * track.offsetWidth - scroller.scrollLeft;
+    if (offset < 0 || offset > scroller.clientWidth) scroller.scrollLeft += offset - scroller.clientWidth / 2;
+  }
+
+  return { element: h("section.timeline", { "aria-label": "Timeline" }, names, scroller), draw };
+}
