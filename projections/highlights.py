@@ -34,6 +34,7 @@ def highlight(record: ev.Record) -> Highlight | None:
     if said is None:
         return None
     kind, title, detail = said
+    title = title.replace("_", " ") if kind in ("failure", "repair") else title
     cut = "…" if len(detail) > MAX_DETAIL else ""
     return Highlight(record.seq, kind, title, detail[:MAX_DETAIL] + cut)
 
@@ -71,8 +72,6 @@ def _say(event: ev.Event) -> tuple[Kind, str, str] | None:
             return "compaction", "Compacted to a summary", event.summary
         case ev.CompactionSkipped():
             return "note", "Compaction skipped", event.reason
-        case ev.ApprovalRequested():
-            return "approval", "Approval requested", ""
         case ev.ApprovalDecided():
             verdict = "Approved" if event.approved else "Denied"
             partly = " in part" if event.approved and event.denied else ""

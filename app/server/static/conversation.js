@@ -4,6 +4,7 @@ import { address } from "./api.js";
 import { arrange, folded, h } from "./dom.js";
 import { clock, compact, counted, dollars, promptTokens } from "./format.js";
 import { icon } from "./icons.js";
+import { prose } from "./prose.js";
 import { parsedArguments, toolArguments } from "./values.js";
 
 const ROLES = { user: "User", assistant: "Assistant", tool: "Tool", queued: "Queued" };
@@ -16,9 +17,9 @@ export const images = (list) =>
 
 const anchor = (view, seq) => h("a.seq", { href: view.link(seq, null), "aria-label": `Event ${seq}` }, `#${seq}`);
 
-function clipped(view, selector, { text, omitted }, seq) {
+function clipped(view, selector, { text, omitted }, seq, format = String) {
   const rest = h("a.rest", { href: view.link(seq, "event") }, `${counted(omitted, "more character")} in the event`);
-  return text && h(selector, text, omitted > 0 && rest);
+  return text && h(selector, format(text), omitted > 0 && rest);
 }
 
 function tool(view, turn, use) {
@@ -61,8 +62,8 @@ function said(view, turn, streaming) {
       anchor(view, turn.seq),
     ),
     turn.reasoning.text &&
-      folded(".reasoning", thought, () => clipped(view, ".text", turn.reasoning, turn.seq), streaming),
-    clipped(view, ".text", turn.text, turn.seq) || (streaming && h(".text")),
+      folded(".reasoning", thought, () => clipped(view, ".text", turn.reasoning, turn.seq, prose), streaming),
+    clipped(view, ".text", turn.text, turn.seq, turn.role === "assistant" ? prose : String) || (streaming && h(".text")),
     images(turn.images),
     turn.tools.length > 0 && h(".tools", turn.tools.map((use) => tool(view, turn, use))),
   );
@@ -71,17 +72,20 @@ function said(view, turn, streaming) {
 const highlighted = (view, { seq, kind, title, detail }) =>
   h("article.highlight", { "data-kind": kind }, icon(kind), h("div", h("b", title), " ", h("span", detail)), anchor(view, seq));
 
+// A failed call is both a turn and a highlight.
+const identity = (item) => `${item.seq} ${item.role}`;
+
 export function conversation(view) {
   const list = h(".items");
   const element = h("section.conversation", { "aria-label": "Conversation", tabindex: 0 }, list);
   const earlier = h("button.more", { onclick: () => view.select(view.page.first - 1) }, "Earlier events");
   const later = h("button.more", { onclick: () => view.select(view.page.last + 1) }, "Later events");
-  let drawn = new Map(); // by seq
+  let drawn = new Map();
   let page, target;
 
   function keep(item) {
     const key = JSON.stringify(item);
-    const old = drawn.get(item.seq);
+    const old = drawn.get(identity(item));
     if (old?.key === key) return old;
     const node = item.role === "highlight" ? highlighted(view, item) : said(view, item);
     const wereOpen = [...(old?.node.querySelectorAll("details") ?? [])].map((part) => part.open);
@@ -99,11 +103,13 @@ export function conversation(view) {
   function draw() {
     const { seq, partial } = view.moment;
     const atEnd = element.scrollHeight - element.scrollTop - element.clientHeight < 40;
-    if (page !== view.page) drawn = new Map(view.page.conversation.map((item) => [item.seq, keep(item)]));
+    if (page !== view.page) drawn = new Map(view.page.conversation.map((item) => [identity(item), keep(item)]));
     page = view.page;
     const items = [...drawn.values()];
     const past = items.filter((item) => item.seq <= seq).map((item) => item.node);
     const future = items.slice(past.length).map((item) => item.node);
+    // An open call stands in for the reply that it became.
+    if (partial && future[0]?.dataset.role === "assistant") future.shift();
     if (partial) past.push(said(view, partial, true));
     arrange(list, [page.first > 1 && earlier, ...past, ...future, page.last < page.head && later].filter(Boolean));
 

@@ -8,13 +8,14 @@ const LANES = { attempt: "Attempts", state: "State", model: "Model", tool: "Tool
 const TOOL_ROWS = 3;
 const PIXELS_PER_EVENT = 4;
 const LABELS = 5;
+const ENDS_WORK = /^(model\.(responded|failed)|tool\.finished)$/; // so its span has room for a name
 
 /** Each event gets room, and a wait gets more the longer it is, but never in proportion. */
 function axis({ events, last }, head) {
   const stops = [];
   let width = 0;
-  events.forEach(([seq, time], at) => {
-    if (at) width += 1 + Math.log2(1 + Math.max(0, time - events[at - 1][1]) / 20);
+  events.forEach(([seq, time, type], at) => {
+    if (at) width += (ENDS_WORK.test(type) ? 4 : 1) + Math.log2(1 + Math.max(0, time - events[at - 1][1]) / 20);
     stops.push({ seq, time, x: width });
   });
   const end = Math.max(last, head);
@@ -64,7 +65,7 @@ function times({ events }, scale) {
   const brief = events.at(-1)[1] - start < 60_000;
   return Array.from({ length: LABELS }, (_, at) => {
     const time = scale.time(scale.seq(at / (LABELS - 1)));
-    return h("span", brief && at ? `+${duration(time - start)}` : clock(time));
+    return h("span", brief && at ? `+${((time - start) / 1000).toFixed(2)} s` : clock(time));
   });
 }
 
