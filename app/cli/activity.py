@@ -24,8 +24,9 @@ class Activity:
     def __init__(self, show: Callable[[Line], None]) -> None:
         self._show = show
         self._started: dict[int, int] = {}  # when each call of the batch began
-        self._alone = True
+        self._briefs: list[str] = []  # of the batch's calls
         self._time = 0
+        self._failure: ev.ModelFailed | None = None  # if it ends the run, the result says so
 
     def on_event(self, record: ev.Record) -> None:
         event = record.event
@@ -33,9 +34,17 @@ class Activity:
             return
         self._time = record.time
         if isinstance(event, ev.ModelResponded):
-            self._started, self._alone = {}, len(event.calls) == 1
+            self._started = {}
+            self._briefs = [one_line(_brief(call.arguments), 32) for call in event.calls]
         elif isinstance(event, ev.ToolStarted):
             self._started[event.index] = record.time
+        failure, self._failure = self._failure, None
+        if failure and not isinstance(event, ev.RunFailed | ev.RunAborted):
+            self._show(Line(one_line(f"✗ {failure.cause}: {failure.message}", 2 * WIDTH), "yellow"))
+            if failure.text:
+                self._show(Line("  └ its partial reply is void, and stays in the log", "dim"))
+        if isinstance(event, ev.ModelFailed) and event.cause != "aborted":
+            self._failure = event
         for line in _lines(event):
             self._show(line)
 
@@ -45,9 +54,11 @@ class Activity:
     def on_tool_result(self, result: ev.ToolFinished) -> None:
         took = self._time - self._started.pop(result.index, self._time)
         lines = result.text.strip().splitlines() or ["(nothing)"]
-        parts = [] if self._alone else [f"{result.name}:"]
+        parts = []
+        if len(self._briefs) > max(result.index, 1):  # parallel calls end in any order
+            parts.append(f"{result.name} {self._briefs[result.index]}".strip() + ":")
         if result.outcome != "ok":
-            parts += [f"{result.outcome}:", result.text]
+            parts += [f"{result.outcome}:", result.text.removeprefix("Error: ")]
         else:
             parts.append(lines[0] if len(lines) == 1 else counted(len(lines), "line"))
         text = one_line(" ".join(parts), WIDTH - 16) + (f" ({duration(took)})" * (took >= 1000))
@@ -67,10 +78,6 @@ _REMEDIES = {
 
 def _lines(event: ev.Event) -> Iterator[Line]:
     match event:
-        case ev.ModelFailed() if event.cause != "aborted":
-            yield Line(one_line(f"✗ {event.cause}: {event.message}", 2 * WIDTH), "yellow")
-            if event.text:
-                yield Line("  └ its partial reply is void, and stays in the log", "dim")
         case ev.ModelResponded(finish="length"):
             yield Line("✗ the reply was cut off at its output limit", "yellow")
         case ev.AttemptStarted() if event.action in _REMEDIES:
@@ -81,6 +88,10 @@ def _lines(event: ev.Event) -> Iterator[Line]:
                 model=event.model,
             )
             yield Line(one_line(f"↻ {remedy}"), "yellow")
+        case ev.RunResumed():
+            model = event.options.models[0]
+            server = f" at {model.api_base}" if model.api_base else ""
+            yield Line(one_line(f"found an unfinished run of {model.name}{server}"), "dim")
         case ev.RepairApplied():
             yield Line(one_line(f"◆ repaired the history: {event.reason}", WIDTH), "magenta")
         case ev.CompactionStarted():
@@ -117,7 +128,7 @@ def _brief(text: str) -> str:
     if arguments is None:
         return text
     if len(arguments) == 1 and isinstance(value := next(iter(arguments.values())), str):
-        return _plain(value)
+        return _plain(value).strip().replace("\n", " ⏎ ")
     return " ".join(f"{_plain(key)}={one_line(_plain(v), 48)}" for key, v in arguments.items())
 
 

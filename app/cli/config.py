@@ -45,7 +45,7 @@ def load(given: Mapping[str, Any]) -> Config:
 
     withheld: tuple[str, ...] = ()
     if not trust.is_trusted(file.parent, local):
-        names_a_key = any(key in user or key in given for key in _CREDENTIALS)
+        names_a_key = any(user.get(key) or given.get(key) for key in _CREDENTIALS)
         withheld = trust.guarded_keys(local, user, names_a_key)
     allowed = {key: value for key, value in local.items() if key not in withheld}
     return Config(overlay(user, allowed), file, tuple(key for key in withheld if key not in given))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from turnlog.cli.common import command, database, db_option
+from turnlog.cli.common import command, console, database, db_option
 
 WORD_SECONDS = 0.025
 
@@ -30,6 +30,10 @@ def demo_(db: str | None, as_json: bool) -> int:
     session = _free_name(location)
     watched = sys.stdout.isatty() and not as_json
     display = Display(answer=not as_json)
+    if watched:
+        from turnlog.cli.markdown import MarkdownDisplay
+
+        display = MarkdownDisplay(console())
     say = partial(click.secho, err=as_json)
     say("The model in this demo is scripted, and its prices are made up.", dim=True)
     say("The runner, the tools and the log are real. Nothing uses the network.\n", dim=True)
@@ -50,10 +54,10 @@ def demo_(db: str | None, as_json: bool) -> int:
         start = partial(agent.run, demo_story.PROMPT, session=session)
         result, pressed = driving.drive(agent, start, display, location, session)
     if result:
-        say()
+        say(nl=not watched)
         driving.report(result, display, as_json=as_json, db=db)
     if pressed or result is None:
-        return driving.leave(driving.INTERRUPTED)
+        return driving.leave(driving.INTERRUPTED, display)
     if not as_json:
         _suggest(driving.arguments_for(session, db), db_option(db))
     return driving.EXIT_CODES[result.status]

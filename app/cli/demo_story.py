@@ -30,18 +30,48 @@ def charge(gateway, order):
         except TimeoutError:
             continue
     raise RuntimeError(f"could not charge order {order.id}")
+
+
+def charge_all(gateway, orders, mailer):
+    """Runs each night. One order's failure must not hold up the others."""
+    failed = []
+    for order in orders.unpaid():
+        try:
+            receipt = charge(gateway, order)
+        except RuntimeError as error:
+            failed.append((order, error))
+        else:
+            orders.mark_paid(order, receipt)
+            mailer.send_receipt(order.customer, receipt)
+    if failed:
+        mailer.tell_staff(f"{len(failed)} orders could not be charged", failed)
 '''
 _NOTES = """\
 # Payment gateway
 
 A charge may go through even though its request times out.
 The gateway ignores a second charge that has the same key as the first.
+It remembers each key for 24 hours, and answers a repeat with the first receipt.
+
+## Timeouts
+
+The client gives up after 10 seconds. The gateway is slowest between 02:00 and 03:00,
+when it settles the day's payments with the banks.
+
+## Refunds
+
+A refund needs the receipt's number, and reaches the customer in three to five days.
+Only staff may issue one, from the gateway's dashboard.
+
+## Testing
+
+Totals that end in .13 always time out in the sandbox, and those that end in .51 are declined.
 """
-_TIMED_OUT = (1017, 1042, 1043)
+_TIMED_OUT = (1017, 1026, 1031)
 _FIX = {"path": "billing.py", "old_text": 'f"{order.id}-{attempt}"', "new_text": "str(order.id)"}
 
 _SUMMARY = (
-    "Orders 1017, 1042 and 1043 were each charged twice after a gateway timeout (billing.log). "
+    "Orders 1017, 1026 and 1031 were each charged twice after a gateway timeout (billing.log). "
     "The user wants the cause found and fixed."
 )
 _STEPS: tuple[Step, ...] = (
@@ -65,7 +95,7 @@ _STEPS: tuple[Step, ...] = (
     Reply(
         "Each retry sent a **new idempotency key**, so the gateway took it for a new charge.\n\n"
         "- **Fixed:** `billing.py` now sends the order's id as the key on every attempt.\n"
-        "- **Still to do:** refund orders 1017, 1042 and 1043."
+        "- **Still to do:** refund orders 1017, 1026 and 1031."
     ),
 )
 
@@ -77,7 +107,7 @@ def fill(workspace: Path) -> None:
 
 
 def _log_lines() -> Iterator[str]:
-    for order in range(1006, 1046):
+    for order in range(1011, 1035):
         head, total = f"02:{order - 1000:02}:00 order {order}", f"${order * 37 % 90 + 9}.00"
         yield f"{head} charge {total} key={order}-1 {'TIMEOUT' if order in _TIMED_OUT else 'ok'}\n"
         if order in _TIMED_OUT:
@@ -93,7 +123,7 @@ class DemoModel(ScriptedModel):
         def script(request: dict[str, Any]) -> Step:
             return next(steps) if request.get("tools") else _SUMMARY
 
-        settings = ModelSettings(input=3.0, output=15.0, cache_read=0.3, context_window=2_000)
+        settings = ModelSettings(input=3.0, output=15.0, cache_read=0.3, context_window=1_600)
         super().__init__(script, name="scripted/demo", settings=settings, delay=delay)
         self._cached: list[bytes] = []
 

@@ -23,6 +23,7 @@ _ATOMIC_WRITE = 512  # bytes that any pipe with room takes at once
 class Display:
     def __init__(self, *, answer: bool = True, quiet: bool = False) -> None:
         self.last: ev.Record | None = None
+        self.saw_abandoned_tool = False
         self._answer, self._quiet = answer, quiet
         self._activity = Activity(self.note)
         self._at_terminal = sys.stdout.isatty()
@@ -40,6 +41,8 @@ class Display:
         self.last = record
         if isinstance(record.event, ev.ModelRequested):
             self.end_reply()
+        elif isinstance(record.event, ev.ToolFinished):
+            self.saw_abandoned_tool |= record.event.outcome in ("timeout", "unknown")
         self._activity.on_event(record)
 
     def reply(self, text: str) -> Awaitable[None] | None:
@@ -51,11 +54,16 @@ class Display:
         _write(data)
         return None
 
+    def begin(self) -> None:
+        """A run is about to start."""
+
     def end_reply(self) -> None:
-        if self._mid_line:
-            self._mid_line = False
-            if self._at_terminal or select.select([], [1], [], 0.2)[1] or not self._stopped:
-                _write(b"\n")
+        if self._mid_line and select.select([], [1], [], 0.2)[1]:
+            _write(b"\n")
+        self._mid_line = False
+
+    def release_terminal(self) -> None:
+        """Undoes whatever this did to the terminal."""
 
     def note(self, line: Line) -> None:
         self.end_reply()
@@ -64,10 +72,6 @@ class Display:
             plain = bool(os.environ.get("NO_COLOR"))
             text = line.text if plain else click.style(line.text, fg=colour, dim=line.tone == "dim")
             click.echo(text, err=True)
-
-    @property
-    def _stopped(self) -> bool:
-        return self.last is not None and isinstance(self.last.event, ev.RunAborted)
 
 
 def _write(data: bytes) -> None:

@@ -3,9 +3,8 @@
 import asyncio
 import os
 import sys
-import threading
 from collections.abc import Callable, Coroutine
-from contextlib import closing, redirect_stdout
+from contextlib import closing, redirect_stdout, suppress
 from shlex import quote
 from typing import Any
 
@@ -18,8 +17,8 @@ from turnlog.cli.common import db_option, print_json, warn
 from turnlog.cli.config import Settings
 from turnlog.cli.display import Display
 from turnlog.cli.options import agent_from
-from turnlog.cli.terminal import approver, until_ctrl_c
-from turnlog.cli.text import harmless
+from turnlog.cli.terminal import approver, ctrl_c_cancels
+from turnlog.cli.text import harmless, one_line
 from turnlog.core.relay import Callbacks
 from turnlog.core.result import RunResult, result_of
 from turnlog.projections.state import SessionState
@@ -28,7 +27,7 @@ from turnlog.store.database import connect
 
 EXIT_CODES = {"completed": 0, "failed": 1, "aborted": 1, "waiting": 3}
 INTERRUPTED = 130
-TIDY_SECONDS = 0.25  # after Ctrl-C, for connections and MCP servers to close
+TIDY_SECONDS = 0.5  # after Ctrl-C, for cancelled tools to clean up and servers to close
 
 Start = Callable[..., Coroutine[Any, Any, RunResult]]  # takes the callbacks
 
@@ -51,21 +50,18 @@ class Job:
         self._display = Display(answer=not (as_json or typed), quiet=quiet)
 
     def agent(self, **keywords: Any) -> Agent:
-        display = self._display
-        with redirect_stdout(sys.stderr):  # a tools file may print
-            return agent_from(
-                self._settings, approver=approver(display), channel=queued_runs(display), **keywords
-            )
+        ask, channel = approver(self._display), queued_runs(self._display)
+        return agent_from(self._settings, approver=ask, channel=channel, **keywords)
 
     def finish(self, agent: Agent, start: Start) -> int:
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr):  # what a tool prints is no part of the answer
             result, pressed = drive(
                 agent, start, self._display, self._settings["db"], self._session
             )
         if result is None:
             warn("interrupted before the run began")
         code = self.conclude(result) if result else INTERRUPTED
-        return leave(INTERRUPTED if pressed else code)
+        return leave(INTERRUPTED if pressed else code, self._display)
 
     def conclude(self, result: RunResult) -> int:
         if result.status == "completed" and not self._as_json:
@@ -97,38 +93,45 @@ def drive(
     agent: Agent, start: Start, display: Display, db: str, session: str
 ) -> tuple[RunResult | None, bool]:
     """The result, unless Ctrl-C came before the run began; and whether Ctrl-C came."""
-    results: list[RunResult] = []
 
-    async def hosted() -> bool:
+    async def hosted() -> RunResult:
         async with agent:
-            try:
-                results.append(await start(**display.callbacks()))
-            except asyncio.CancelledError:
-                if display.last and display.last.run:
-                    results.append(result_of(session, fold(db, session, display.last.seq)))
-                # A cancelled tool or a server may take its time. The abort is in the log by now.
-                loop.call_later(TIDY_SECONDS, loop.stop)
-                raise
-        return True
+            with closing(connect(db, "read")) as log:
+                if log.is_locked(session):
+                    display.note(Line(one_line(f"session {session} is busy; waiting"), "dim"))
+            return await start(**display.callbacks())
+
+    async def watch() -> None:
+        while not (task.done() or task.cancelling()):
+            await asyncio.wait([task], timeout=0.1)
+        await asyncio.wait([task], timeout=TIDY_SECONDS)
+        while not task.done() and display.last and display.last.state != "idle":
+            await asyncio.wait([task], timeout=0.02)  # the abort is not in the log yet
 
     # Not asyncio.run, which at its end would wait for every task and thread that a tool left.
     loop = asyncio.new_event_loop()
-    watching = loop.create_task(until_ctrl_c(hosted()))
-    watching.add_done_callback(lambda _: loop.stop())
-    loop.run_forever()
-    display.end_reply()
-    return next(iter(results), None), not (watching.done() and watching.result())
+    task = loop.create_task(hosted())
+    try:
+        with ctrl_c_cancels(task, display, patience=1):
+            loop.run_until_complete(watch())
+    finally:
+        display.end_reply()
+    if task.done() and not task.cancelled():
+        return task.result(), False
+    if display.last is None:
+        return None, True
+    state = fold(db, session)
+    if state.run.id != display.last.run:  # another process was waiting for its turn
+        state = fold(db, session, display.last.seq)
+    return result_of(session, state), True
 
 
-def leave(code: int) -> int:
-    """Sees to it that no thread of an abandoned tool holds up the exit for long."""
-    sys.stdout.flush()
-    if code == INTERRUPTED:
-        sys.stderr.flush()
+def leave(code: int, display: Display) -> int:
+    """Python would wait at exit for the threads that an abandoned tool started."""
+    if code == INTERRUPTED or display.saw_abandoned_tool:
+        with suppress(OSError):
+            sys.stdout.flush()
         os._exit(code)
-    timer = threading.Timer(2, os._exit, [code])
-    timer.daemon = True
-    timer.start()
     return code
 
 

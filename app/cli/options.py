@@ -10,7 +10,9 @@ import json
 import logging
 import os
 import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -123,7 +125,7 @@ def settings_for(
 ) -> Settings:
     """The command line's options, over those of a run that goes on, over turnlog.toml's."""
     chosen = given(options)
-    files = config.load({**given(logged or {}), **chosen})
+    files = config.load({**(logged or {}), **chosen})
     settings = config.overlay(config.overlay(files.settings, logged or {}), chosen)
     if not settings.get("model"):
         advice = "give --model, such as anthropic/claude-sonnet-4-5, or set model in turnlog.toml"
@@ -158,7 +160,8 @@ def tools_for(settings: Settings) -> "list[Tool]":
             skills = [Path(os.path.realpath(root / folder)) for folder in FOLDERS]
             tools += builtin_tools(root, read_also=[s for s in skills if s.is_relative_to(root)])
         elif name != "none":
-            tools += load_tools(Path(name))
+            with redirect_stdout(sys.stderr):
+                tools += load_tools(Path(name))
     return tools
 
 

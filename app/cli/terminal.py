@@ -4,8 +4,10 @@ import asyncio
 import os
 import signal
 import termios
-from collections.abc import Awaitable, Callable, Coroutine
-from typing import TYPE_CHECKING, Any, TypeVar
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,8 +17,6 @@ from turnlog.events import ToolCall
 
 if TYPE_CHECKING:
     from turnlog.cli.display import Display
-
-T = TypeVar("T")
 
 
 def is_attended() -> bool:
@@ -54,20 +54,32 @@ async def _typed_line() -> bytes:
             click.echo(err=True)
 
 
-async def until_ctrl_c(work: Coroutine[Any, Any, T], *, patience: int = 1) -> T | None:
-    """Ctrl-C cancels `work`, which gives None. After `patience` of them, one ends the process."""
-    loop, task, presses = asyncio.get_running_loop(), asyncio.ensure_future(work), 0
+def hide_typing() -> Callable[[], None]:
+    """Echoed keys, ^C among them, would upset a display that redraws. Gives the way back."""
+    if not (os.isatty(0) and is_attended()):
+        return lambda: None
+    before, quiet = termios.tcgetattr(0), termios.tcgetattr(0)
+    quiet[3] &= ~termios.ECHO
+    termios.tcsetattr(0, termios.TCSANOW, quiet)
+    return lambda: termios.tcsetattr(0, termios.TCSANOW, before)
+
+
+@contextmanager
+def ctrl_c_cancels(task: asyncio.Future[Any], display: "Display", patience: int) -> Iterator[None]:
+    """After `patience` presses, one more ends the process. The log takes that as a crash."""
+    presses = count(1)
 
     # Not the loop's own handler, which a tool that blocks the loop would keep from running.
     def pressed(*_: object) -> None:
-        nonlocal presses
-        if (presses := presses + 1) > patience:
-            os._exit(130)  # the log takes this as it takes a crash
-        loop.call_soon_threadsafe(task.cancel)
+        if next(presses) > patience:
+            try:
+                display.release_terminal()
+            finally:
+                os._exit(130)
+        task.get_loop().call_soon_threadsafe(task.cancel)
 
     previous = signal.signal(signal.SIGINT, pressed)
     try:
-        await asyncio.wait([task])
+        yield
     finally:
         signal.signal(signal.SIGINT, previous)
-    return None if task.cancelled() else task.result()

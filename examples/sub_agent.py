@@ -1,0 +1,29 @@
+"""An agent as another's tool. Its run is logged with the call that started it as its parent.
+
+python examples/sub_agent.py anthropic/claude-sonnet-4-5
+"""
+
+import asyncio
+import sys
+
+from turnlog import Agent, ToolContext, tool
+
+
+async def main(model: str) -> None:
+    checker = Agent(model, system="Say whether the claim is true, and why, in two sentences.")
+
+    @tool(idempotent=True)
+    async def check_fact(claim: str, context: ToolContext) -> str:
+        """Have a second agent check one claim, in a context of its own."""
+        result = await checker.run(claim, session=f"check-{context.call_id}")
+        result.raise_for_status()
+        return result.text
+
+    async with checker, Agent(model, tools=[check_fact]) as writer:
+        result = await writer.run("Tell me a fact about SQLite, and have it checked first.")
+    result.raise_for_status()
+    print(result.text)
+
+
+if __name__ == "__main__":
+    asyncio.run(main(sys.argv[1]))
