@@ -1,7 +1,7 @@
 """An agent behind a chat channel. Here the channel is standard input, with a message a line.
 
     echo '{"room": "support", "id": "1", "text": "Hello"}' |
-        python examples/chat_channel.py anthropic/claude-sonnet-4-5
+        python examples/chat_channel.py MODEL [API_BASE]
 
 For a real service, call `agent.send` from its webhook, and post to its API in `replies_to`.
 """
@@ -24,8 +24,8 @@ def replies_to(room: str) -> Callbacks:
     return {"on_block_reply": post, "on_result": own_up}
 
 
-async def main(model: str) -> None:
-    async with Agent(model, channel=replies_to) as agent:
+async def main(model: str, api_base: str | None = None) -> None:
+    async with Agent(model, api_base=api_base, channel=replies_to) as agent:
         await agent.recover()  # whatever a crash left unanswered
         while line := await asyncio.to_thread(sys.stdin.readline):
             message = json.loads(line)
@@ -34,4 +34,4 @@ async def main(model: str) -> None:
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1]))
+    asyncio.run(main(*sys.argv[1:]))

@@ -1,7 +1,7 @@
 """Tools of your own, from Python or from the command line.
 
-python examples/custom_tool.py anthropic/claude-sonnet-4-5
-turnlog run "Refund order 7" --tools examples/custom_tool.py --model anthropic/claude-sonnet-4-5
+python examples/custom_tool.py MODEL [API_BASE]
+turnlog run "Refund order 7" --tools examples/custom_tool.py --model MODEL
 """
 
 import sys
@@ -29,8 +29,12 @@ def refund(order_id: str, context: ToolContext) -> str:
     return f"refunded, with reference {context.call_id}"
 
 
-if __name__ == "__main__":
-    agent = Agent(sys.argv[1], tools=[order_status, refund])
+def main(model: str, api_base: str | None = None) -> None:
+    agent = Agent(model, api_base=api_base, tools=[order_status, refund])
     result = agent.run_sync("Where is order 7?")
     result.raise_for_status()
     print(result.text)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,6 +1,6 @@
 """An agent as another's tool. Its run is logged with the call that started it as its parent.
 
-python examples/sub_agent.py anthropic/claude-sonnet-4-5
+python examples/sub_agent.py MODEL [API_BASE]
 """
 
 import asyncio
@@ -9,8 +9,8 @@ import sys
 from turnlog import Agent, ToolContext, tool
 
 
-async def main(model: str) -> None:
-    checker = Agent(model, system="Say whether the claim is true, and why, in two sentences.")
+async def main(model: str, api_base: str | None = None) -> None:
+    checker = Agent(model, api_base=api_base, system="Say briefly whether the claim is true.")
 
     @tool(idempotent=True)
     async def check_fact(claim: str, context: ToolContext) -> str:
@@ -19,11 +19,11 @@ async def main(model: str) -> None:
         result.raise_for_status()
         return result.text
 
-    async with checker, Agent(model, tools=[check_fact]) as writer:
+    async with checker, Agent(model, api_base=api_base, tools=[check_fact]) as writer:
         result = await writer.run("Tell me a fact about SQLite, and have it checked first.")
     result.raise_for_status()
     print(result.text)
 
 
 if __name__ == "__main__":
-    asyncio.run(main(sys.argv[1]))
+    asyncio.run(main(*sys.argv[1:]))

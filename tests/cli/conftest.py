@@ -32,13 +32,9 @@ def stuck() -> str:
     time.sleep(200)
 
 @tool
-async def stubborn() -> str:
-    """Ignore cancellation, with a thread that Python joins at exit."""
-    while True:
-        try:
-            await asyncio.to_thread(time.sleep, 200)
-        except asyncio.CancelledError:
-            pass
+async def threaded() -> str:
+    """Block a thread that Python joins at exit."""
+    await asyncio.to_thread(time.sleep, 200)
 '''
 
 

@@ -46,7 +46,7 @@ def test_the_demo_at_a_terminal():
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_installed_outside_the_checkout(source, tmp_path):
-    service("TURNLOG_TEST_INDEX", "the package index, allowed by a 1")
+    service("TURNLOG_TEST_INDEX", "the package index, and a 1")
 
     def run(*command):
         env = {key: value for key, value in os.environ.items() if key != "VIRTUAL_ENV"}

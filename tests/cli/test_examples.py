@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 
@@ -11,8 +10,7 @@ from support.server import Call
 
 def example(name, server, stdin=""):
     done = subprocess.run(
-        [sys.executable, ROOT / "examples" / name, "openai/test"],
-        env={**os.environ, "OPENAI_BASE_URL": server.url, "OPENAI_API_KEY": "none"},
+        [sys.executable, ROOT / "examples" / name, "openai/test", server.url],
         input=stdin,
         capture_output=True,
         text=True,

@@ -16,7 +16,7 @@ def test_the_answer_goes_to_stdout_and_all_else_to_stderr(provider, tools):
     for words in ("● add a=1 b=2", "└ 3", "the tool ran", "2 calls", "cost unknown"):
         assert words in done.stderr
     offered = [tool["function"]["name"] for tool in server.requests[0].body["tools"]]
-    assert offered == ["add", "pay", "stuck", "stubborn"]
+    assert offered == ["add", "pay", "stuck", "threaded"]
 
 
 def test_json_and_a_prompt_from_stdin(provider):
@@ -149,7 +149,7 @@ def test_ctrl_c_in_mid_stream_is_a_recorded_abort(provider, launch, logged):
     until_sync(lambda: not server.open_streams)
 
 
-@pytest.mark.parametrize("name", ["stuck", "stubborn"])
+@pytest.mark.parametrize("name", ["stuck", "threaded"])
 def test_no_tool_delays_the_exit(provider, launch, logged, tools, name):
     server = provider(Call(name), Call(name), "Gave up.")
     process = launch("run", "Go", "-s", "s", *server.model, "--tools", tools)
