@@ -1,5 +1,6 @@
 """The command line. A command's module is imported only when that command is wanted."""
 
+import io
 import os
 import sys
 from importlib import import_module
@@ -63,6 +64,8 @@ def turnlog() -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a locale may lack some of a model's characters
+        sys.stdout.reconfigure(errors="replace")
     sys.exit(_exit_code())
 
 
