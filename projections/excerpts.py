@@ -27,8 +27,9 @@ def message_text(message: dict[str, Any]) -> str:
     content = message.get("content") or ()
     lines += [content] if isinstance(content, str) else map(_part_text, content)
     for call in message.get("tool_calls", ()):
+        label = f"call {call['id']}".strip()
         lines.append(
-            f"[call {call['id']}] {call['function']['name']} {call['function']['arguments']}"
+            f"[{label}] {call['function']['name']} {call['function']['arguments']}"
         )
     return "\n".join(lines)
 

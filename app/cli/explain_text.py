@@ -8,6 +8,7 @@ from typing import TypeVar
 from rich.console import Console
 from rich.text import Text
 
+from turnlog.cli.activity import spent
 from turnlog.cli.common import db_option
 from turnlog.cli.sessions_text import STYLES, styled, when
 from turnlog.cli.text import counted, dollars, duration, one_line
@@ -15,7 +16,6 @@ from turnlog.log.debugging_failures import RecentFailures
 from turnlog.projections.diagnosis import Explanation, RunStory
 from turnlog.projections.diagnosis_context import Compaction, Window
 from turnlog.projections.diagnosis_failures import Failure
-from turnlog.projections.usage import Usage
 
 T = TypeVar("T")
 SHOWN = 3  # of each kind, without --full
@@ -32,7 +32,7 @@ class Page:
     def story(self, told: Explanation) -> None:
         fork = f" · inherits up to #{told.forked_at}" if told.forked_at else ""
         status = told.status, f"bold {STYLES.get(told.status, '')}"
-        self._print(styled((told.session, "bold"), "  ", status, f" · {_spend(told.usage)}{fork}"))
+        self._print(styled((told.session, "bold"), "  ", status, f" · {spent(told.usage)}{fork}"))
         for run in self._latest(told.runs, "run"):
             self._run(run)
         self._failures(told.failures)
@@ -179,13 +179,6 @@ class Page:
 
     def _print(self, text: Text) -> None:
         self._out.print(text, soft_wrap=True)
-
-
-def _spend(usage: Usage) -> str:
-    unknown = usage.unreported_calls + usage.unpriced_calls
-    cost = "cost unknown" if usage.cost is None else dollars(usage.cost)
-    rest = f" and {counted(unknown, 'call')} of unknown cost" if unknown and usage.cost else ""
-    return f"{counted(usage.calls, 'call')} · {cost}{rest}" if usage.calls else "no calls"
 
 
 def _where(alike: Sequence[Failure]) -> str:

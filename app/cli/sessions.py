@@ -185,6 +185,8 @@ def request_(
         against = f"against call {found.against}" if found.against else "the first, so all is new"
         kept = f"{counted(found.unchanged, 'message')} unchanged"
         facts = f" (#{found.seq}) {against} · {counted(len(found.changes), 'change')} · {kept}"
+        if not found.changes:
+            facts = f" (#{found.seq}) is the same request as call {found.against}"
         blocks = [styled((f"call {found.call}", "bold"), facts)]
         blocks += [styled("\n") + change_block(change, full) for change in found.changes]
     out = console()

@@ -12,7 +12,7 @@ from turnlog.cli.text import counted, dollars, harmless, one_line
 from turnlog.projections.excerpts import line_diff, message_text
 from turnlog.projections.request_diff import Change
 
-SHOWN_LINES, SHOWN_CHARACTERS = 24, 2400
+HEAD_LINES, TAIL_LINES, LINE = 14, 6, 100
 STYLES = {
     "completed": "green",
     "running": "cyan",
@@ -40,17 +40,14 @@ def when(time: datetime | None) -> str:
 
 
 def shortened(lines: list[str], full: bool) -> list[str]:
-    if full:
+    """Both ends, since that is where a long result has its heading and its error."""
+    text = "\n".join(lines)
+    head = "\n".join(lines[:HEAD_LINES])[: HEAD_LINES * LINE]
+    tail = "\n".join(lines[-TAIL_LINES:])[-TAIL_LINES * LINE :]
+    hidden = len(text) - len(head) - len(tail)
+    if full or hidden < 2 * LINE:
         return lines
-    kept, room = [], SHOWN_CHARACTERS
-    for line in lines[:SHOWN_LINES]:
-        if room > 0:
-            kept.append(line[:room])
-            room -= len(line)
-    hidden = len("\n".join(lines)) - len("\n".join(kept))
-    if hidden < 200:
-        return lines
-    return [*kept, f"… {counted(hidden, 'more character')} (--full shows all)"]
+    return f"{head}\n… {hidden:,} characters not shown; see --full …\n{tail}".split("\n")
 
 
 def block(title: Text, text: str, full: bool) -> Text:
