@@ -14,6 +14,7 @@ from turnlog.projections.usage import Usage
 
 NOT_RECORDED = (
     "requests",
+    "the system prompt and tools",
     "deltas",
     "what was done after a failure",
     "repairs",
@@ -84,8 +85,9 @@ class Diagnosis:
         if state.phase != "idle":
             self._runs[-1].status = status
         if state.phase == "waiting" and status == "waiting":
-            names = ", ".join(state.batch.calls[index].name for index in state.batch.asked)
-            self._notices.append(Notice(state.batch.asked_at, f"{names} waits for approval"))
+            for call in (state.batch.calls[index] for index in state.batch.asked):
+                waits = f"{call.name} waits for approval: {excerpt(call.arguments)}"
+                self._notices.append(Notice(state.batch.asked_at, waits))
         return Explanation(
             self._session,
             status,

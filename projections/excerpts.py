@@ -28,9 +28,7 @@ def message_text(message: dict[str, Any]) -> str:
     lines += [content] if isinstance(content, str) else map(_part_text, content)
     for call in message.get("tool_calls", ()):
         label = f"call {call['id']}".strip()
-        lines.append(
-            f"[{label}] {call['function']['name']} {call['function']['arguments']}"
-        )
+        lines.append(f"[{label}] {call['function']['name']} {call['function']['arguments']}")
     return "\n".join(lines)
 
 

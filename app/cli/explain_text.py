@@ -2,16 +2,16 @@
 
 import shlex
 from collections.abc import Sequence
-from itertools import groupby
 from typing import TypeVar
 
 from rich.console import Console
 from rich.text import Text
 
+from turnlog.cli import explain_phrases as phrase
 from turnlog.cli.activity import spent
 from turnlog.cli.common import db_option
 from turnlog.cli.sessions_text import STYLES, styled, when
-from turnlog.cli.text import counted, dollars, duration, one_line
+from turnlog.cli.text import counted, duration, one_line
 from turnlog.log.debugging_failures import RecentFailures
 from turnlog.projections.diagnosis import Explanation, RunStory
 from turnlog.projections.diagnosis_context import Compaction, Window
@@ -33,16 +33,19 @@ class Page:
         fork = f" · inherits up to #{told.forked_at}" if told.forked_at else ""
         status = told.status, f"bold {STYLES.get(told.status, '')}"
         self._print(styled((told.session, "bold"), "  ", status, f" · {spent(told.usage)}{fork}"))
-        for run in self._latest(told.runs, "run"):
-            self._run(run)
+        if told.runs:
+            self._out.print()
+        for run in self._latest(told.runs, "runs"):
+            self._run(run, told.forked_at or 0, brief=not self._full and run is not told.runs[-1])
         self._failures(told.failures)
         if told.tools or told.loops or told.repairs or told.compactions or told.notices:
             self._out.print()
         self._troubles(told)
-        for compaction in self._latest(told.compactions, "compaction"):
+        for compaction in self._latest(told.compactions, "compactions"):
             self._compaction(compaction)
         self._window(told.window)
         if told.not_recorded:
+            self._out.print()
             self._row("imported", f"not recorded by its source: {', '.join(told.not_recorded)}")
         self._next(told)
 
@@ -64,50 +67,55 @@ class Page:
         self._out.print()
         return self._command("explain", shown[0].session)
 
-    def _run(self, run: RunStory) -> None:
+    def _run(self, run: RunStory, forked_at: int, *, brief: bool) -> None:
         status = run.status + (f" ({run.cause})" if run.cause not in (None, run.status) else "")
         work = f"{counted(run.attempts, 'attempt')} · {counted(run.tool_calls, 'tool call')}"
-        facts = f" · {duration(run.duration_ms)} · {work} · {one_line(run.model)}"
-        self._out.print()
-        self._row(f"run #{run.seq}", styled((status, STYLES.get(run.status, "")), facts), "bold")
-        self._row("  asked", self._clip(run.prompt))
-        self._row("  replied", self._clip(run.answer))
+        facts = run.prompt if brief else f"{duration(run.duration_ms)} · {work} · {run.model}"
+        origin = " · inherited" if run.seq <= forked_at else ""
+        rest = one_line(facts, self._width - LABEL - len(status + origin) - 3 if brief else None)
+        line = styled((status, STYLES.get(run.status, "")), f"{origin} · {rest}")
+        self._row(f"run #{run.seq}", line, "bold")
+        if not brief:
+            self._row("  asked", self._clip(run.prompt))
+            self._row("  replied", self._clip(run.answer))
 
     def _failures(self, failures: Sequence[Failure]) -> None:
-        def kind(failure: Failure) -> object:
-            return failure.seq if self._full else (failure.run, failure.cause, failure.model)
-
+        apart = self._full or len(failures) <= SHOWN
+        kinds: dict[object, list[Failure]] = {}
+        for f in failures:
+            kinds.setdefault(id(f) if apart else (f.meaning, f.model), []).append(f)
+        self._hidden |= len(kinds) < len(failures)
         advised = set()
-        for alike in self._latest([list(g) for _, g in groupby(failures, kind)], "kind of failure"):
+        groups = sorted(kinds.values(), key=lambda alike: alike[-1].seq)
+        for alike in self._latest(groups, "kinds of failure"):
             last = alike[-1]
             self._out.print()
             title = styled((last.cause, "bold red"), f": {last.meaning}")
             self._row(f"✗ #{last.seq}", title, "bold red")
-            self._row("  where", _where(alike))
+            self._row("  where", phrase.where(alike))
             self._row("  message", self._clip(last.message, 2))
             if partial := next((f.partial for f in reversed(alike) if f.partial), ""):
                 self._row("  partial", styled((self._clip(partial, 2), "italic")))
-            done = [f.remedy + (f" (#{f.action_seq})" if f.action_seq else "") for f in alike]
-            self._row("  then", ", ".join(done if len(done) <= 4 else [done[0], "…", *done[-2:]]))
+            self._row("  then", phrase.then(alike))
             if last.kind != "fork" and (last.call or last.run is None):
-                self._row("  lost", _lost(alike))
+                self._row("  lost", phrase.lost(alike))
             if last.advice not in advised:
                 advised.add(last.advice)
                 self._row("  advice", last.advice)
 
     def _troubles(self, told: Explanation) -> None:
-        for tool in self._latest(told.tools[::-1], "tool")[::-1]:
-            outcomes = ", ".join(f"{count} {outcome}" for outcome, count in tool.outcomes.items())
-            counts = f"{outcomes} in {counted(tool.calls, 'call')}"
-            self._row("tool", f"{one_line(tool.name)}: {counts} ({_seqs(tool.seqs)})", "yellow")
+        for tool in self._latest(told.tools[::-1], "failing tools")[::-1]:
+            outcomes = ", ".join(f"{outcome} in {count}" for outcome, count in tool.outcomes.items())
+            counts = f"{outcomes} of {counted(tool.calls, 'call')}"
+            self._row("tool", f"{one_line(tool.name)}: {counts} ({phrase.seqs(tool.seqs)})", "yellow")
             self._row("", styled((self._clip(tool.message), "dim")))
-        for loop in self._latest(told.loops, "loop"):
+        for loop in self._latest([*{(x.name, x.arguments): x for x in told.loops}.values()], "loops"):
             call = one_line(f"{loop.name} {loop.arguments}", 40)
-            repeats = f"{len(loop.seqs)} times with one result ({_seqs(loop.seqs)})"
+            repeats = f"{len(loop.seqs)} times with one result ({phrase.seqs(loop.seqs)})"
             self._row("loop", f"{call}: {repeats}", "yellow")
-        for repair in self._latest(told.repairs, "kind of repair"):
-            self._row("repair", f"{repair.rule} ({_seqs(repair.seqs)}): {repair.reason}", "yellow")
-        for notice in self._latest(told.notices, "note"):
+        for repair in self._latest(told.repairs, "kinds of repair"):
+            self._row("repair", f"{repair.rule} ({phrase.seqs(repair.seqs)}): {repair.reason}", "yellow")
+        for notice in self._latest(told.notices, "notes"):
             self._row("note", self._clip(f"#{notice.seq} {notice.message}", 2), "yellow")
 
     def _compaction(self, work: Compaction) -> None:
@@ -116,7 +124,7 @@ class Page:
             how = f"failed and dropped nothing: {work.error}" if work.error else "is not finished"
             return self._row("compaction", self._clip(f"{start} {how}", 2), "yellow")
         before = "not recorded" if work.tokens_before is None else f"{work.tokens_before:,}"
-        self._row("compaction", f"{start}: {before} → {work.tokens_after:,} tokens", "yellow")
+        self._row("compaction", f"{start}: {before} → about {work.tokens_after:,} tokens", "yellow")
         kinds = ", ".join(f"{share.count} {share.name}" for share in work.dropped)
         span = f"#{work.first} to #{work.last}: {kinds}"
         self._row("  dropped", self._clip(span) if work.messages else "nothing")
@@ -160,7 +168,7 @@ class Page:
         if self._full or len(items) <= SHOWN:
             return items
         self._hidden = True
-        self._row("…", styled((f"{noun}: {SHOWN} of {len(items):,} are shown", "dim")))
+        self._row("…", styled((f"{len(items) - SHOWN:,} of {len(items):,} {noun} are left out", "dim")))
         return items[-SHOWN:]
 
     def _clip(self, text: str, lines: int = 1) -> str:
@@ -181,28 +189,3 @@ class Page:
         self._out.print(text, soft_wrap=True)
 
 
-def _where(alike: Sequence[Failure]) -> str:
-    first, last = alike[0], alike[-1]
-    facts = [f"{len(alike)} times, from #{first.seq}" if len(alike) > 1 else None]
-    for noun, start, end in (
-        ("attempt", first.attempt, last.attempt),
-        ("call", first.call, last.call),
-    ):
-        if start and end:
-            facts.append(f"{noun} {end}" if start == end else f"{noun}s {start} to {end}")
-    facts += [last.model, last.key and f"key {last.key}"]
-    facts.append(f"HTTP {last.http_status}" if last.http_status else None)
-    return one_line(" · ".join(filter(None, facts)))
-
-
-def _lost(alike: Sequence[Failure]) -> str:
-    times = [f.lost_ms for f in alike if f.lost_ms is not None]
-    costs = [f.lost_cost for f in alike if f.lost_cost is not None]
-    money = dollars(sum(costs)) + (" or more" if len(costs) < len(alike) else "")
-    time = duration(sum(times)) if times else "time not recorded"
-    return f"{time} · {money if costs else 'cost not reported'}"
-
-
-def _seqs(seqs: Sequence[int]) -> str:
-    named = [f"#{seq}" for seq in seqs]
-    return ", ".join(named if len(named) <= 4 else [*named[:2], "…", named[-1]])

@@ -1,25 +1,19 @@
 """The commands that read sessions: sessions, show, log and request."""
 
 import json
-from typing import TYPE_CHECKING
+from functools import partial
 
 import click
 
 from turnlog.cli.common import command, console, open_log, print_json, warn
-from turnlog.cli.text import counted, dollars, one_line
-
-if TYPE_CHECKING:
-    from turnlog.log.sessions_list import SessionInfo
+from turnlog.cli.text import counted, one_line
 
 LISTED = 40
 _FULL = click.option("--full", is_flag=True, help="Do not shorten long texts.")
 
 
 @command("sessions")
-@click.option(
-    "--status",
-    help="running, waiting, interrupted, completed, failed, aborted, forked or imported.",
-)
+@click.option("--status", help="Such as running, waiting, interrupted, completed or failed.")
 @click.option("--search", metavar="TEXT", help="In names, messages, tool calls and results.")
 @click.option("--tag", help="With a run that has this tag.")
 @click.option("--model", help="With a call to a model whose name holds this.")
@@ -35,43 +29,11 @@ def sessions_(db: str | None, as_json: bool, limit: int | None, **filters: str |
         filtered = any(value is not None for value in filters.values())
         click.echo("No session matches." if filtered else "No sessions yet. Try `turnlog demo`.")
     else:
-        _print_sessions(found[:LISTED] if capped else found)
+        from turnlog.cli.sessions_table import print_sessions
+
+        print_sessions(found[:LISTED] if capped else found)
         if capped and len(found) > LISTED:
             click.echo(f"These are the latest {LISTED}; --limit shows more.", err=True)
-
-
-def _print_sessions(found: "list[SessionInfo]") -> None:
-    from rich.cells import cell_len, set_cell_size
-
-    from turnlog.cli.sessions_text import STYLES, styled, when
-
-    rows = [("session", "status", "updated", "calls", "failed", "cost")]
-    for info in found:
-        usage = info.usage
-        partly = (
-            "+" if usage.cost is not None and usage.unpriced_calls + usage.unreported_calls else ""
-        )
-        cost = dollars(usage.cost) + partly if usage.calls else ""
-        counts = f"{usage.calls:,}", f"{info.failures:,}" if info.failures else ""
-        rows.append((one_line(info.session), info.status, when(info.updated), *counts, cost))
-    titles = ["first message"] + [
-        (f"[{info.forked_from} at {info.forked_at}] " if info.forked_from else "") + info.title
-        for info in found
-    ]
-    # By hand, since a name is never cut: it is what the other commands take.
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-    out = console()
-    room = out.width - sum(widths) - 2 * len(widths)
-    for row, title in zip(rows, titles, strict=True):
-        cells = [
-            (set_cell_size(cell, width) if at < 3 else cell.rjust(width)) + "  "
-            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
-        ]
-        styles = ("bold", STYLES.get(row[1], ""), "dim", "", "red", "")
-        line = styled(*zip(cells, styles if row is not rows[0] else ["dim"] * 6, strict=True))
-        line += styled((one_line(title, room) if room >= 13 else "", "dim" * (row is rows[0])))
-        line.rstrip()
-        out.print(line, soft_wrap=True)
 
 
 @command("show")
@@ -128,8 +90,6 @@ def log_(
     as_json: bool,
 ) -> None:
     """Print a session's events, a line each."""
-    from functools import partial
-
     with open_log(db) as log:
         read = partial(log.follow, until_idle=until_idle) if follow or until_idle else log.events
         records = read(session, after=after, run=run, types=types, deltas=not no_deltas)
@@ -165,7 +125,7 @@ def request_(
             warn("content of this session was redacted, so this may not be all that was sent")
     if as_json:
         return print_json(found)
-    from turnlog.cli.sessions_text import block, change_block, message_block, styled
+    from turnlog.cli.sessions_text import block, change_lines, message_block, styled
     from turnlog.projections.excerpts import tool_text
 
     if isinstance(found, dict):
@@ -188,7 +148,7 @@ def request_(
         if not found.changes:
             facts = f" (#{found.seq}) is the same request as call {found.against}"
         blocks = [styled((f"call {found.call}", "bold"), facts)]
-        blocks += [styled("\n") + change_block(change, full) for change in found.changes]
+        blocks += change_lines(found.changes, full)
     out = console()
     for text in blocks:
         out.print(text, soft_wrap=True)

@@ -1,7 +1,8 @@
 """Messages, events and diffs, for a terminal."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
+from itertools import groupby
 from typing import Any
 
 import msgspec
@@ -26,6 +27,13 @@ STYLES = {
     "tool": "yellow",
 }
 _FAMILY_STYLES = {"run": "bold", "input": "cyan", "model": "green", "tool": "yellow"}
+_PARTS = {
+    "model": "the model",
+    "param": "parameter {}",
+    "system": "the system prompt's section {}",
+    "tool": "tool {}",
+    "message": "{} message",
+}
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
@@ -66,25 +74,24 @@ def diff_lines(lines: Iterable[str]) -> list[Text]:
     return [styled((f"  {line}", _DIFF_STYLES.get(line[:1], "dim"))) for line in lines]
 
 
-def change_block(change: Change, full: bool) -> Text:
-    what = {
-        "model": "the model",
-        "param": f"parameter {change.name}",
-        "system": f"system prompt, section {change.name}",
-        "tool": f"tool {change.name}",
-        "message": f"{change.name} message",
-    }[change.part]
-    if change.source not in (None, change.seq):
-        what += f" #{change.source}"
-    why = f" ({one_line(change.reason)})" if change.reason else ""
-    title = styled(
-        (f"{change.change} {what}", "bold"), (f"  by #{change.seq} {change.event}{why}", "dim")
-    )
-    if change.change == "removed" and not full:
-        lines = [f"-{one_line(change.before or '', 76)}"]
-    else:
-        lines = shortened(line_diff(change.before or "", change.after or ""), full)
-    return Text("\n").join([title, *diff_lines(lines)])
+def change_lines(changes: Iterable[Change], full: bool) -> Iterator[Text]:
+    """Under the event that made them."""
+    for (seq, event, reason), made in groupby(changes, lambda c: (c.seq, c.event, c.reason)):
+        yield styled((f"\n#{seq} {event}", "bold"), (reason and f"  {one_line(reason)}", "dim"))
+        for brief, alike in groupby(made, lambda c: c.change == "removed" and not full):
+            if brief:
+                lines = [one_line(f"removed {_what(c)}: {c.before}", 76) for c in alike]
+                yield from (styled((f"  {line}", "red")) for line in shortened(lines, full))
+                continue
+            for change in alike:
+                yield styled(f"  {change.change} {_what(change)}")
+                lines = shortened(line_diff(change.before or "", change.after or ""), full)
+                yield from diff_lines(lines)
+
+
+def _what(change: Change) -> str:
+    what = _PARTS[change.part].format(one_line(change.name))
+    return what if change.source in (None, change.seq) else f"{what} #{change.source}"
 
 
 def event_line(record: ev.Record, width: int, detail: str | None = None) -> Text:

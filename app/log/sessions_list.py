@@ -13,9 +13,8 @@ from turnlog.projections.excerpts import excerpt
 from turnlog.projections.usage import Usage
 from turnlog.store.database import Database
 
-Status = Literal[
-    "running", "waiting", "interrupted", "completed", "failed", "aborted", "forked", "imported"
-]
+_OfRuns = Literal["running", "waiting", "interrupted", "completed", "failed", "aborted"]
+Status = Literal[_OfRuns, "forked", "imported", "queued"]
 BATCH = 500
 
 
@@ -23,7 +22,7 @@ class SessionInfo(msgspec.Struct, frozen=True):
     """Runs, failures and usage are the session's own, never those that a fork inherited."""
 
     session: str
-    status: Status  # forked, imported: it has had no run of its own
+    status: Status  # forked, imported, queued: it has had no run of its own
     seq: int  # of its last event
     started: datetime | None
     updated: datetime | None
@@ -114,6 +113,8 @@ def session_info(db: Database, name: str) -> SessionInfo:
 
 def _status(db: Database, head: _Head) -> Status:
     if head.run_status is None:
+        if head.last_type == "input.queued":
+            return "queued"
         return "imported" if str(head.last_type).endswith(".imported") else "forked"
     if head.run_status != "open":
         return cast(Status, head.run_status)

@@ -75,5 +75,7 @@ class RecordedModel:
             raise RequestChangedError(exchange.number, exchange.seq, "has changed", diff)
         self.matched += 1
         for steer in exchange.steers:
-            await self._agent.steer(self._session, steer.text, images=self._script.raw(steer.images))
+            await self._agent.steer(
+                self._session, steer.text, images=self._script.raw(steer.images)
+            )
         return exchange.ending

@@ -5,13 +5,11 @@ import shlex
 import signal
 import sys
 import time
-from pathlib import Path
 
 import pytest
 
 from support import logs
-from support.cli import TURNLOG, refused, start, turnlog, turnlog_json
-from support.logs import seqs
+from support.cli import start, turnlog
 from support.runs import MODEL
 from support.server import Hold, Reply, ScriptedServer
 from turnlog.cli import main
@@ -69,8 +67,8 @@ def test_the_json_shapes(db, cli):
     [
         *((f"{name} nope", "no session 'nope'") for name in ("show", "log", "request", "explain")),
         *((f"{name} nope", "no session 'nope'") for name in ("replay", "fork", "log --follow")),
-        ("show s --at 0", "events 1 to 39"),
-        ("show s --at 99999999999999999999", "events 1 to 39"),
+        ("show s --at 0", "events 1 to 37"),
+        ("show s --at 99999999999999999999", "events 1 to 37"),
         ("show s --at x", "not a valid integer"),
         ("request s --call 0", "requests 1 to 4"),
         ("request s --call 5 --diff", "requests 1 to 4"),
@@ -94,7 +92,8 @@ def test_bad_input_gets_one_line_and_changes_nothing(db, log, cli, line, problem
 
 
 @pytest.mark.parametrize(
-    "damage", ["DELETE FROM log_events WHERE seq = 9", "UPDATE log_events SET data = '[' WHERE seq = 9"]
+    "damage",
+    ["DELETE FROM log_events WHERE seq = 9", "UPDATE log_events SET data = '[' WHERE seq = 9"],
 )
 def test_a_damaged_log_says_where(db, cli, damage):
     logs.eventful(db, "s")
@@ -140,7 +139,7 @@ def test_text_from_models_and_tools_stays_text(db, cli, monkeypatch):
 def test_a_long_story_fits_one_screen(db, cli):
     for _ in range(6):
         logs.run(db, "s", [Call("broken")] * 3 + [Fail("overloaded")] * 4)
-    assert len(cli("explain s").splitlines()) <= 50 < len(cli("explain s --full").splitlines())
+    assert len(cli("explain s").splitlines()) <= 40 < len(cli("explain s --full").splitlines())
 
 
 def test_replay_keeps_the_recorded_pace(db, log, cli):
@@ -161,7 +160,7 @@ def test_reading_imports_no_model_client(db):
 
 
 def test_following_another_process_until_it_is_killed(db, log):
-    with ScriptedServer([Reply(["Thinking", Hold(), " aloud"])]) as server:
+    with ScriptedServer([Reply("Thinking", hold=Hold())]) as server:
         options = "--model", MODEL, "--api-base", server.url, "--session", "s", "--db", db
         with start("run", "Go.", *options) as running:
             assert running.stdout.read(8) == b"Thinking"
@@ -169,14 +168,18 @@ def test_following_another_process_until_it_is_killed(db, log):
             with start("log", "s", "--follow", "--json", "--db", db) as follower:
                 try:
                     lines = map(json.loads, follower.stdout)
-                    assert next(e for e in lines if e["type"] == "model.delta")["text"] == "Thinking"
+                    assert (
+                        next(e for e in lines if e["type"] == "model.delta")["text"] == "Thinking"
+                    )
                     running.kill()
                     running.wait()
                     assert log.sessions()[0].status == "interrupted"
                     assert log.explain("s").failures[0].partial == "Thinking"
                     seen = log.sessions()[0].seq
                     logs.run(db, "s", ["Back."])
-                    new = [record.as_dict() for record in log.follow("s", after=seen, until_idle=True)]
+                    new = [
+                        record.as_dict() for record in log.follow("s", after=seen, until_idle=True)
+                    ]
                     assert [next(lines) for _ in new] == new and new[-1]["type"] == "run.completed"
                 finally:
                     running.kill()

@@ -26,7 +26,9 @@ def test_a_failed_attempt_is_told_in_full(db, log):
     assert (failure.call, failure.attempt, failure.model) == (1, 1, "scripted/model")
     assert (failure.action, failure.remedy) == ("retry", "retried after 0.05 s")
     assert failure.lost_ms >= 50 and failure.lost_cost is None
-    assert [(run.status, run.attempts, run.answer) for run in told.runs] == [("completed", 2, "Done.")]
+    assert [(run.status, run.attempts, run.answer) for run in told.runs] == [
+        ("completed", 2, "Done.")
+    ]
     log.prune("0s")
     assert log.explain("s") == told
 
@@ -48,7 +50,9 @@ def test_every_cause_has_its_words(db, log, cause):
     assert failure.meaning and failure.advice and failure.action != "none"
 
 
-@pytest.mark.parametrize(("script", "when"), [(SLOW, "model.delta"), ([Call("hang")], "tool.started")])
+@pytest.mark.parametrize(
+    ("script", "when"), [(SLOW, "model.delta"), ([Call("hang")], "tool.started")]
+)
 def test_an_abort_a_timeout_and_a_crash_are_told_apart(db, log, script, when):
     logs.stopped(db, "abort", script, when, "abort", delay=0.005)
     assert story(log, "abort") == [("abort", "aborted", "stop")]
@@ -137,6 +141,8 @@ def test_an_imported_session_says_what_was_not_recorded(db, log):
     assert {failure.action for failure in told.failures} == {"not_recorded"}
     assert "requests" in told.not_recorded and told.window.size is None
     assert told.tools and all(compaction.messages for compaction in told.compactions)
-    assert sum(g.count for g in log.failures(since="2000-01-01").failures if g.model) == info.failures
+    assert (
+        sum(g.count for g in log.failures(since="2000-01-01").failures if g.model) == info.failures
+    )
     check = log.check_replay(info.session)
     assert check.identical and list(check.unchecked.values()) == [info.seq]

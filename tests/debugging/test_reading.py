@@ -50,7 +50,12 @@ def test_events_are_filtered_by_type_and_run(db, log):
     second = logs.run(db, "eventful", ["Bye."])
     everything = list(log.events("eventful"))
     assert [record.seq for record in everything] == [*range(1, len(everything) + 1)]
-    for types in ("tool", "TOOL.*", "tool.started, tool.finished", ["tool.started", "tool.finished"]):
+    for types in (
+        "tool",
+        "TOOL.*",
+        "tool.started, tool.finished",
+        ["tool.started", "tool.finished"],
+    ):
         found = list(log.events("eventful", types=types))
         assert found == [record for record in everything if record.type.startswith("tool.")]
     by_run = [list(log.events("eventful", run=result.run[:8])) for result in (first, second)]
@@ -80,7 +85,10 @@ def test_each_request_is_what_the_server_got(db, log):
         agent_for(server, db, tools=logs.TOOLS, system="Be brief.").run_sync("Go.", session="s")
     for call, received in enumerate(server.requests, 1):
         request = log.request("s", call)
-        assert (request["messages"], request["tools"]) == (received.messages, received.body["tools"])
+        assert (request["messages"], request["tools"]) == (
+            received.messages,
+            received.body["tools"],
+        )
     assert log.request("s") == log.request("s", 3)
 
 

@@ -62,7 +62,7 @@ def test_new_tool_code_changes_the_request_that_carries_its_result(db, recording
 def test_tools_parameters_and_limits_are_compared(recording):
     assert "@@ tool hang (gone) @@" in changed(recording, tools=logs.TOOLS[:-1]).diff
     assert "@@ temperature (new) @@\n+0.5" in changed(recording, temperature=0.5).diff
-    assert "request 3 (event 21) was not made" in str(changed(recording, max_turns=1))
+    assert "request 3 (event 22) was not made" in str(changed(recording, max_turns=1))
 
 
 def test_a_request_too_many_is_a_difference(db):
@@ -110,7 +110,9 @@ async def test_history_images_and_steering(db):
     async with logs.agent(db, ["word " * 20, "Noted."], delay=0.01) as agent:
         started = asyncio.Event()
         options = {"history": history, "on_partial_reply": lambda text: started.set()}
-        run = asyncio.create_task(agent.run("See.", session="s", images=[picture.getvalue()], **options))
+        run = asyncio.create_task(
+            agent.run("See.", session="s", images=[picture.getvalue()], **options)
+        )
         await started.wait()
         await agent.steer("s", "In French.")
         await run
