@@ -105,16 +105,24 @@ class Page:
 
     def _troubles(self, told: Explanation) -> None:
         for tool in self._latest(told.tools[::-1], "failing tools")[::-1]:
-            outcomes = ", ".join(f"{outcome} in {count}" for outcome, count in tool.outcomes.items())
+            outcomes = ", ".join(
+                f"{outcome} in {count}" for outcome, count in tool.outcomes.items()
+            )
             counts = f"{outcomes} of {counted(tool.calls, 'call')}"
-            self._row("tool", f"{one_line(tool.name)}: {counts} ({phrase.seqs(tool.seqs)})", "yellow")
+            self._row(
+                "tool", f"{one_line(tool.name)}: {counts} ({phrase.seqs(tool.seqs)})", "yellow"
+            )
             self._row("", styled((self._clip(tool.message), "dim")))
-        for loop in self._latest([*{(x.name, x.arguments): x for x in told.loops}.values()], "loops"):
+        for loop in self._latest(
+            [*{(x.name, x.arguments): x for x in told.loops}.values()], "loops"
+        ):
             call = one_line(f"{loop.name} {loop.arguments}", 40)
             repeats = f"{len(loop.seqs)} times with one result ({phrase.seqs(loop.seqs)})"
             self._row("loop", f"{call}: {repeats}", "yellow")
         for repair in self._latest(told.repairs, "kinds of repair"):
-            self._row("repair", f"{repair.rule} ({phrase.seqs(repair.seqs)}): {repair.reason}", "yellow")
+            self._row(
+                "repair", f"{repair.rule} ({phrase.seqs(repair.seqs)}): {repair.reason}", "yellow"
+            )
         for notice in self._latest(told.notices, "notes"):
             self._row("note", self._clip(f"#{notice.seq} {notice.message}", 2), "yellow")
 
@@ -168,7 +176,9 @@ class Page:
         if self._full or len(items) <= SHOWN:
             return items
         self._hidden = True
-        self._row("…", styled((f"{len(items) - SHOWN:,} of {len(items):,} {noun} are left out", "dim")))
+        self._row(
+            "…", styled((f"{len(items) - SHOWN:,} of {len(items):,} {noun} are left out", "dim"))
+        )
         return items[-SHOWN:]
 
     def _clip(self, text: str, lines: int = 1) -> str:
@@ -187,5 +197,3 @@ class Page:
 
     def _print(self, text: Text) -> None:
         self._out.print(text, soft_wrap=True)
-
-
