@@ -84,6 +84,10 @@ for _source, _trigger, _target, _guard in TABLE:
 for _trigger in NOTES:
     _MACHINE.add_transition(_trigger, "*", "=")
 
+# Without a guard the machine's answer never changes, and asking costs a fifth of an import.
+_GUARDED = {trigger for _, trigger, _, guard in TABLE if guard}
+_UNGUARDED: dict[tuple[Phase, str], Phase] = {}
+
 
 @dataclass(slots=True)
 class _Position:
@@ -92,11 +96,15 @@ class _Position:
 
 def advance(phase: Phase, event: Event, open_tools: int = 0) -> Phase:
     """The state after `event`, given how many tool calls lacked a result before it."""
+    if known := _UNGUARDED.get((phase, event.type)):
+        return known
     position = _Position(phase)
     try:
         _MACHINE.events[event.type].trigger(position, event, open_tools)
     except MachineError:
         raise IllegalEventError(f"{event.type} is not allowed in the state {phase}") from None
+    if event.type not in _GUARDED:
+        _UNGUARDED[phase, event.type] = position.state
     return position.state
 
 

@@ -56,5 +56,9 @@ def _summarise(result: "ImportResult") -> None:
         click.echo(f"  {one_line(name)}")
     if len(result.changed) > SHOWN:
         click.echo(f"  and {len(result.changed) - SHOWN:,} more; see `turnlog sessions`")
+    if result.left_out:
+        kinds = one_line(", ".join(result.left_out), 60)
+        records = counted(sum(result.left_out.values()), "record")
+        click.echo(f"Left out {records} with no conversation: {kinds}")
     if result.skipped:
         click.echo(f"Skipped {counted(result.skipped, 'line')}.")

@@ -15,7 +15,7 @@ from turnlog.core.models.catalog import provider_of
 from turnlog.importers import values
 from turnlog.importers.claude_records import Block, Message, Record, Usage
 from turnlog.importers.lines import Lines, parser
-from turnlog.importers.reader import Reader, parse_known
+from turnlog.importers.reader import Reader
 from turnlog.importers.stash import Stash
 from turnlog.importers.transcript import ROOT, Parts, Transcript
 
@@ -44,7 +44,9 @@ class ClaudeReader(Reader):
         self._tips: dict[str | None, tuple[_Thread, int]] = {}  # after each record, by uuid
 
     def take(self, line: str) -> None:
-        record = parse_known(_parse, line, _TYPES)
+        record = self.parse_known(_parse, line, _TYPES)
+        if record and record.type not in _TYPES:
+            self.leave_out(record.type)
         if record is None or not (record.uuid or record.type in _TYPES):
             return
         # A resumed session's file opens with records of the one that it resumes.
@@ -96,6 +98,8 @@ class ClaudeReader(Reader):
                 values.digest(identity), thread.model, "anthropic", cause=cause, message=message
             )
             thread.transcript.add(identity, time, None, call=call)
+        else:
+            self.leave_out(record.subtype or record.type)
 
     def _add_input(self, thread: _Thread, record: Record, message: Message, size: int) -> None:
         time, transcript = self.clock(record.timestamp), thread.transcript

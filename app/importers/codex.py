@@ -35,6 +35,7 @@ class CodexReader(Reader):
         self._named = False
         self._model, self._provider = "unknown", "openai"
         self._totals: tuple[int, ...] = (0,) * 5
+        self._last_total: Usage | None = None
         self._seen: dict[str, int] = {}
         self._reply: int | None = None  # the first node of a reply that may go on
         self._uncounted: int | None = None  # that of the last reply, until its usage comes
@@ -48,6 +49,7 @@ class CodexReader(Reader):
             inner = kinds.payload.get("type") if isinstance(kinds.payload, dict) else None
             if kinds.type in _RECORDS or inner in _PAYLOADS:
                 raise
+            self.leave_out(inner or kinds.type)
             return
         payload = record.payload
         if record.type == "response_item":
@@ -64,9 +66,11 @@ class CodexReader(Reader):
             self._model = payload.model or self._model
         elif record.type == "compacted":
             self._add_compaction(payload, self.clock(record.timestamp), len(line))
-        elif record.type == "session_meta" and not self._named:
+        elif record.type != "session_meta":
+            self.leave_out(record.type)
+        elif not self._named:
             self._name(payload)
-        elif record.type == "session_meta" and payload.forked_from_id:
+        elif payload.forked_from_id:
             # A fork of a fork copies its parent's header, which names an earlier original.
             origin = self._transcript.origin
             if origin.copied_from == payload.id:
@@ -104,6 +108,8 @@ class CodexReader(Reader):
             if self._reply is None:
                 self._reply = self._uncounted = node
                 self._models.append((node, self._model))
+        else:
+            self.leave_out(item.role or item.type)
 
     def _part_of_reply(self, item: Payload) -> ev.Message | None:
         model = f"{self._provider}/{self._model}"
@@ -120,7 +126,9 @@ class CodexReader(Reader):
         return ev.Message("assistant", calls=(call,), model=model)
 
     def _add_usage(self, info: Info, time: int) -> None:
-        before = self._totals
+        if info.total_token_usage and info.total_token_usage == self._last_total:
+            return
+        before, self._last_total = self._totals, info.total_token_usage
         last = _counts(info.last_token_usage)
         if totals := _counts(info.total_token_usage):
             # A total that fell began again from nothing.

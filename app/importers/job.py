@@ -4,6 +4,7 @@ import os
 import tempfile
 import time
 import zlib
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -40,6 +41,7 @@ class Job:
         self._db, self._prices, self._progress = db, prices, progress
         self._result = ImportResult()
         self._added: dict[str, int] = {}  # events, by session
+        self._left_out: Counter[str] = Counter()
         self._done = self._total = 0  # bytes
 
     def run(self, files: Iterable[Path]) -> ImportResult:
@@ -59,6 +61,7 @@ class Job:
         result.sessions = list(self._added)
         result.changed = [name for name, events in self._added.items() if events]
         result.events = sum(self._added.values())
+        result.left_out = dict(self._left_out.most_common())
         return result
 
     def _identified(self, files: Iterable[Path]) -> Iterator[Source]:
@@ -92,6 +95,7 @@ class Job:
         self._result.files += 1
         self._result.skipped += lines.skipped
         self._result.skipped_lines += lines.located
+        self._left_out += lines.left_out
 
     def _import_transcripts(self, source: Source, lines: Lines) -> None:
         def progress(part: float) -> None:

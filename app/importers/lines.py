@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import json
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -28,6 +29,7 @@ class Lines:
         self.skipped = 0
         self.parsed = 0  # how many of the lines so far are JSON
         self.located: list[SkippedLine] = []
+        self.left_out: Counter[str] = Counter()  # sound records that hold no conversation, by type
         self._progress = progress
 
     def __iter__(self) -> Iterator[str]:

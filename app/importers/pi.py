@@ -9,7 +9,7 @@ from turnlog import events as ev
 from turnlog.importers import values
 from turnlog.importers.lines import parser
 from turnlog.importers.pi_records import Block, Message, Record, Usage
-from turnlog.importers.reader import Reader, parse_known
+from turnlog.importers.reader import Reader
 from turnlog.importers.transcript import ROOT, Parts, Transcript
 
 _TYPES = {"session", "message", "compaction", "branch_summary", "custom_message"}
@@ -34,7 +34,9 @@ class PiReader(Reader):
     _calls: dict[int, tuple[str, int]]  # the last call on a node's path, and its repeats in a row
 
     def take(self, line: str) -> None:
-        record = parse_known(_parse, line, _TYPES) or Record()
+        record = self.parse_known(_parse, line, _TYPES)
+        if record is None:
+            return
         if record.type == "session" or not self.transcripts:
             self._begin(record if record.type == "session" else Record())
         if record.type == "session" or record.id in self._steps:
@@ -48,6 +50,8 @@ class PiReader(Reader):
         before = transcript.tip
         if record.type in _TYPES:
             self._add(record, len(line))
+        else:
+            self.leave_out(record.type)
         self._steps[record.id or self.lines.parsed - self._header] = _Step(before, transcript.tip)
         if transcript.tip not in self._calls and before in self._calls:
             self._calls[transcript.tip] = self._calls[before]
@@ -84,6 +88,8 @@ class PiReader(Reader):
             add(f"{time} user", time, ev.Message("user", *self._content(message.content)), size)
         elif message.role == "bashExecution" and not message.exclude_from_context:
             add(f"{time} shell", time, ev.Message("user", _shell_run(message)), size)
+        else:
+            self.leave_out(message.role)
 
     def _content(self, content: str | list[Block] | None) -> tuple[str, tuple[ev.Image, ...]]:
         if not isinstance(content, list):

@@ -12,14 +12,16 @@ from turnlog.importers.stash import Stash
 from turnlog.importers.transcript import Transcript
 from turnlog.importers.values import Moment, milliseconds
 
+MAX_TYPE = 40  # characters
+
 T = TypeVar("T")
 
 
-class Typed(msgspec.Struct):
+class _Typed(msgspec.Struct):
     type: Any = None
 
 
-parse_type = parser(Typed)
+_parse_type = parser(_Typed)
 
 
 class Reader(ABC):
@@ -46,17 +48,20 @@ class Reader(ABC):
         """Names a session whose own id is missing."""
         return clean_text(self.lines.path.name).partition(".")[0]
 
+    def leave_out(self, kind: object) -> None:
+        self.lines.left_out[str(kind or "untyped")[:MAX_TYPE]] += 1
+
+    def parse_known(self, parse: Callable[[str], T], line: str, types: Container[str]) -> T | None:
+        """None for a record of another type, which may use a familiar field for anything."""
+        try:
+            return parse(line)
+        except msgspec.ValidationError:
+            if str(kind := _parse_type(line).type) in types:
+                raise
+            self.leave_out(kind)
+            return None
+
     def clock(self, moment: Moment) -> int:
         if moment is not None:
             self.time = milliseconds(moment)
         return self.time
-
-
-def parse_known(parse: Callable[[str], T], line: str, types: Container[str]) -> T | None:
-    """None for a record of another type, which may use a familiar field for anything."""
-    try:
-        return parse(line)
-    except msgspec.ValidationError:
-        if str(parse_type(line).type) in types:
-            raise
-        return None

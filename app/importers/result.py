@@ -25,6 +25,7 @@ class ImportResult(Struct):
     events: int = 0  # added
     files: int = 0  # imported
     skipped_lines: list[SkippedLine] = []  # the first hundred of each file
+    left_out: dict[str, int] = {}  # records that hold no conversation, by type
     unknown: list[FileProblem] = []  # files of no known format
     refused: list[FileProblem] = []  # files that could not be imported
 

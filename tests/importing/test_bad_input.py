@@ -34,6 +34,7 @@ def test_however_it_was_saved_it_is_the_clean_file(log, tmp_path, name, saving):
     (tmp_path / "saved").write_bytes(SAVINGS[saving](clean.read_text()))
     result = log.import_(tmp_path / "saved")
     assert (result.sessions, result.skipped, totals(log)) == ([name], 0, expected)
+    assert ("novelty" in result.left_out) == (saving == "unknown records")
     assert log.import_(clean).events == 0
 
 
@@ -127,7 +128,12 @@ def test_the_command(db, tmp_path):
     notes = tmp_path / "in" / "\x1b[31mnotes.txt"
     notes.write_text("hello")
     done = turnlog("import", tmp_path / "in", "--db", db)
-    assert done.stdout == "Added 9 events to 1 session from 1 file:\n  pi\nSkipped 1 line.\n"
+    assert done.stdout.splitlines() == [
+        "Added 9 events to 1 session from 1 file:",
+        "  pi",
+        "Left out 1 record with no conversation: model_change",
+        "Skipped 1 line.",
+    ]
     assert "pi.jsonl:11: the last line is unfinished" in done.stderr
     assert "notes.txt: not a transcript" in done.stderr
     assert "\x1b" not in done.stderr
