@@ -55,6 +55,7 @@ def verify(db: Database, name: str | None, head: str | None, progress: Progress)
         if kept and (audit.intact or not session) and not verify_heads.holds(db, kept, session):
             problem = "the head is not in the chain: the log was cut, rewritten or is another one"
             audit.problems.append(Finding(name, None, problem))
+    audit.open_calls()
     ok = not audit.problems
     return Verification(ok, current, audit.problems, audit.notes, len(sessions), events)
 
@@ -80,6 +81,7 @@ class _Audit:
         self.notes: list[Finding] = []
         self.intact = True
         self._images: dict[str, tuple[str, int | None]] = {}  # where each is first named
+        self._open_calls: list[tuple[Session, int, int]] = []  # first delta, and how many
         self._tables = dict(TABLES)  # those that can be read
 
     def find_tables(self) -> None:
@@ -136,6 +138,15 @@ class _Audit:
                 problem += "" if table in _LOG_TABLES else f"; {_REBUILD}"
                 self.problems.append(Finding(None, None, problem))
 
+    def open_calls(self) -> None:
+        """After the snapshot, to see whether a session that is now free has moved on since."""
+        for session, first, count in self._open_calls:
+            name = session.name
+            live = self._db.is_locked(name) or read.find_session(self._db, name) != session
+            why = "is still streaming" if live else "was cut off by a crash"
+            what = f"the call {why}, so its deltas ({count}) are unsealed until a run closes it"
+            self.notes.append(Finding(name, first, what))
+
     def _inbox(self) -> None:
         for session, kind, data in self._db.query("SELECT session, type, data FROM inbox"):
             try:
@@ -163,12 +174,10 @@ class _Audit:
     def _limits(self, check: SessionCheck) -> Iterator[Finding]:
         name = check.session.name
         if check.rewritten:
-            what = f"a redaction rewrote {len(check.rewritten)} of the events before this one"
+            what = f"a redaction rewrote {len(check.rewritten):,} of the events before this one"
             yield Finding(name, check.redacted_at, what)
         if check.unsealed:
-            why = "is still streaming" if self._db.is_locked(name) else "was cut off by a crash"
-            what = f"the call {why}, so its deltas ({len(check.unsealed)}) are unsealed"
-            yield Finding(name, check.unsealed[0], f"{what} until a run closes it")
+            self._open_calls.append((check.session, check.unsealed[0], len(check.unsealed)))
         if check.other_renderer:
             what = "a newer turnlog rendered this request, so its digest is not checked"
             yield Finding(name, check.other_renderer, what)

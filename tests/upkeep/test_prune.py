@@ -56,7 +56,8 @@ def test_young_and_open_calls_keep_their_deltas(any_db):
     logs.run(any_db, "s", ["New."])
     crashed(any_db, "s", "half", " said")
     assert prune(any_db, "30d").deltas == 0
-    assert prune(any_db, timedelta(seconds=time.time() - between)).deltas == 3
+    with turnlog.open(any_db) as log:
+        assert log.prune(timedelta(seconds=time.time() - between)).deltas == 3
     assert prune(any_db).deltas == 1
     logs.run(any_db, "s", ["Whole."])
     with turnlog.open(any_db) as log:

@@ -244,6 +244,22 @@ def test_a_reader_keeps_it_from_finishing_and_a_second_try_finishes(db):
         assert redact(db).ok and b"xylo7" not in files(db)
 
 
+def test_an_interrupted_redaction_leaves_a_whole_log_and_can_be_finished(any_db):
+    for session in "ab":
+        chatty(any_db, session, SECRET)
+
+    def interrupt(done, total):
+        if done > total / 2:
+            raise KeyboardInterrupt
+
+    with turnlog.open(any_db) as log, pytest.raises(KeyboardInterrupt):
+        log.redact(SECRET, progress=interrupt)
+    assert_sound(any_db)
+    result = redact(any_db)
+    assert (result.ok, result.sessions, result.blobs) == (True, ["b"], 1)
+    assert "xylo7" not in stored(any_db)
+
+
 def test_it_never_makes_a_forgery_look_whole(any_db):
     logs.run(any_db, "s", ["Fine."], SECRET)
     sql(any_db, "UPDATE log_events SET data = replace(data, 'xylo7', 'Pay xylo7')")
