@@ -52,8 +52,14 @@ def request_diff(
     for key in (*(key for key in before if key not in after), *after):
         old, new = before.get(key), after.get(key)
         cause = blame.of(key, record, removed=new is None)
+        if new and not old and key in blame.arrivals:
+            # Repaired before it was first sent, so show it as it came and then the repair.
+            arrival, message = blame.arrivals[key]
+            if cause is not arrival:
+                old = _message(message)
+                changes.append(_change(key, None, old, arrival))
         if old == new and not (key in blame.by_part and _moves(cause.event, key[1])):
-            unchanged += key[0] == "message"
+            unchanged += key[0] == "message" and key in before
             continue
         changes.append(_change(key, old, new, cause))
     changes.sort(key=lambda change: change.seq)
@@ -90,9 +96,12 @@ def _parts(state: SessionState) -> Parts:
     for name, spec in context.tools.items():
         parts["tool", name] = name, tool_text(spec.description, spec.parameters)
     for entry in context.entries:
-        text = message_text(render.chat_message(entry.message))
-        parts["message", entry.id] = entry.message.role, text
+        parts["message", entry.id] = _message(entry.message)
     return parts
+
+
+def _message(message: ev.Message) -> tuple[str, str]:
+    return message.role, message_text(render.chat_message(message))
 
 
 class _Blame:
@@ -100,12 +109,18 @@ class _Blame:
 
     def __init__(self) -> None:
         self.by_part: dict[Key, ev.Record] = {}
+        self.arrivals: dict[Key, tuple[ev.Record, ev.Message]] = {}
         self._compaction: ev.Record | None = None
         self._settings: dict[Key, object] = {}
 
     def note(self, state: SessionState, record: ev.Record) -> None:
         event = record.event
         self.by_part["message", record.seq] = record
+        for entry in reversed(state.context.entries):
+            key: Key = "message", entry.id
+            if key in self.arrivals or key not in self.by_part:
+                break
+            self.arrivals[key] = self.by_part[key], entry.message
         if isinstance(event, ev.RepairApplied):
             for edit in event.edits:
                 for field in ("target", "into"):

@@ -46,7 +46,7 @@ class Page:
         self._window(told.window)
         if told.not_recorded:
             self._out.print()
-            self._row("imported", f"not recorded by its source: {', '.join(told.not_recorded)}")
+            self._row("imported", f"not recorded: {', '.join(told.not_recorded)}")
         self._next(told)
 
     def overview(self, recent: RecentFailures) -> None:

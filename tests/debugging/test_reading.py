@@ -115,6 +115,14 @@ def test_a_diff_names_the_event_behind_each_change(db, log):
     ]
 
 
+def test_a_diff_shows_a_repair_apart_from_the_message_that_it_mended(db, log):
+    logs.run(db, "s", [Call("look_up", "{broken"), "Sorry."])
+    reply, result, repair = log.request_diff("s", 2).changes
+    assert (reply.change, result.change, repair.change) == ("added", "added", "changed")
+    assert (repair.source, repair.before) == (reply.seq, reply.after)
+    assert reply.after.endswith("{broken") and repair.after.endswith("look_up {}")
+
+
 def test_a_diff_looks_past_a_summarys_request(db, log):
     logs.compacted(db)
     purposes = [r.event.purpose for r in log.events("compacted", types="model.requested")]
