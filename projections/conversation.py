@@ -97,21 +97,20 @@ class _Teller:
             case ev.MessageImported(message=result) if result.role == "tool":
                 outcome = "error" if result.is_error else "ok"
                 _finish(self._tool(record, result.call_id, "result"), record, outcome, result)
-            case ev.MessageImported(message=message):
+            case ev.MessageImported(message=message) if _is_shown(message):
                 said = self._say(record, message)
                 if event.call:
                     said.usage, said.cost = event.call.usage, event.call.cost
                 self._tools.update(zip((c.id for c in message.calls), said.tools, strict=True))
 
     def _reply(self, record: ev.Record, event: ev.CallEnded) -> None:
-        failed = isinstance(event, ev.ModelFailed)
-        if failed and not (event.text or event.reasoning or event.calls):
-            return
         model = self._requested.model if self._requested else ""
         message = ev.Message("assistant", event.text, (), event.calls, event.reasoning, (), model)
-        said = self._say(record, message)
-        said.usage, said.cost, said.void = event.usage, event.cost, failed
-        self._tools = dict(enumerate(said.tools))
+        message = msgspec.structs.replace(message, unfinished=isinstance(event, ev.ModelFailed))
+        if _is_shown(message):
+            said = self._say(record, message)
+            said.usage, said.cost = event.usage, event.cost
+            self._tools = dict(enumerate(said.tools))
 
     def _say(self, record: ev.Record, message: ev.Message) -> Turn:
         said = turn(record.seq, record.time, message)
@@ -123,6 +122,11 @@ class _Teller:
             self._tools[key] = ToolUse(name, None)
             self._say(record, ev.Message("tool")).tools.append(self._tools[key])
         return self._tools[key]
+
+
+def _is_shown(message: ev.Message) -> bool:
+    """A call that failed before it said anything is only a highlight."""
+    return bool(not message.unfinished or message.text or message.reasoning or message.calls)
 
 
 def _finish(

@@ -6,7 +6,7 @@ import msgspec
 
 from turnlog import events as ev
 
-Kind = Literal["failure", "recovery", "repair", "compaction", "approval", "note"]
+Kind = Literal["failure", "abort", "recovery", "repair", "compaction", "approval", "note"]
 
 MAX_DETAIL = 600
 
@@ -42,7 +42,7 @@ def highlight(record: ev.Record) -> Highlight | None:
 def _say(event: ev.Event) -> tuple[Kind, str, str] | None:
     match event:
         case ev.ModelFailed(cause="aborted"):
-            return "note", "Call aborted", event.message
+            return "abort", "Call aborted", event.message
         case ev.ModelFailed():
             return "failure", f"Call failed: {event.cause}", event.message
         case ev.RunFailed():
@@ -53,7 +53,7 @@ def _say(event: ev.Event) -> tuple[Kind, str, str] | None:
             return "failure", "The answer does not fit its schema", error
         case ev.MessageImported(call=call) | ev.CallImported(call=call) if call and call.cause:
             if call.cause == "aborted":
-                return "note", "Call aborted", call.message
+                return "abort", "Call aborted", call.message
             return "failure", f"Call failed: {call.cause}", call.message
         case ev.SessionImported():
             return "note", "Imported", f"from a {event.format} transcript"
@@ -77,7 +77,7 @@ def _say(event: ev.Event) -> tuple[Kind, str, str] | None:
             partly = " in part" if event.approved and event.denied else ""
             return "approval", f"{verdict}{partly} by {event.by}", event.reason
         case ev.RunAborted():
-            return "note", f"Run {event.cause}", event.message
+            return "abort", f"Run {event.cause}", event.message
         case ev.SessionForked():
             return "note", "Forked", f"from {event.parent} at event {event.at}"
         case ev.LogRedacted():

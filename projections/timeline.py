@@ -134,7 +134,7 @@ class Outliner:
         if last is None or (last.tokens, last.window) != (size.tokens, size.window):
             self._sizes.append(size)
         said = highlight(record)
-        if said and said.kind in ("failure", "repair", "compaction"):
+        if said and said.kind in ("failure", "abort", "repair", "compaction"):
             self._marks.append(msgspec.structs.replace(said, detail=""))
 
     def outline(self) -> Outline:

@@ -33,7 +33,7 @@ function abort(view) {
 }
 
 export function actions(view) {
-  const stop = h("button", { onclick: () => abort(view) }, icon("stop"), "Abort");
+  const stop = h("button", { onclick: () => abort(view) }, icon("abort"), "Abort");
   const branch = h("button", { onclick: () => fork(view) }, icon("fork"), "Fork here");
   return {
     element: h(".buttons", stop, branch),

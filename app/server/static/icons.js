@@ -14,7 +14,7 @@ const PATHS = {
   forward: "M6 3.5L10.5 8 6 12.5",
   latest: "M4 3.5L8.5 8 4 12.5M12 3.5v9",
   fork: "M5 14V2m0 8c0-3 6-1.5 6-5V2",
-  stop: "M4.5 4.5h7v7h-7z",
+  abort: "M4.5 4.5h7v7h-7z",
   theme: "M13.3 9.6A5.6 5.6 0 0 1 6.4 2.7a5.6 5.6 0 1 0 6.9 6.9z",
   keys: "M1.5 4h13v8h-13zM5 9.5h6M4.5 6.5h.1m3.4 0h.1m3.4 0h.1",
 };

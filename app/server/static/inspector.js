@@ -9,9 +9,9 @@ import { requestPanel } from "./panel_request.js";
 import { problem } from "./parts.js";
 
 export const TABS = {
-  explain: { label: "Explain", panel: explainPanel, key: (view) => view.version },
+  explain: { label: "Explain", panel: explainPanel, key: (view) => `${view.version} ${view.info.status}` },
   event: { label: "Event", panel: eventPanel, key: (view) => view.moment.seq },
-  context: { label: "Context", panel: contextPanel, key: (view) => view.moment.seq },
+  context: { label: "Context", panel: contextPanel, key: (view) => (view.following ? `live ${view.version}` : view.moment.seq) },
   request: { label: "Request", panel: requestPanel, key: (view) => view.moment.call },
 };
 

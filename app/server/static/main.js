@@ -53,7 +53,7 @@ function fail(error) {
 
 function signIn() {
   const refused = new URLSearchParams(location.search).has("refused");
-  const token = { name: "token", type: "password", "aria-label": "Token", placeholder: "Token" };
+  const token = { name: "token", type: "password", "aria-label": "Token", placeholder: "Token", autocomplete: "current-password" };
   return empty(
     "This log needs its token",
     h("p", "Open the link that ", h("code", "turnlog serve"), " printed, or enter the value of ", h("code", "TURNLOG_TOKEN"), "."),

@@ -30,7 +30,7 @@ export async function explainPanel(view) {
       found.lost_cost && `cost ${dollars(found.lost_cost)}`,
     ];
     return incident(
-      found.cause === "aborted" ? "note" : "failure",
+      found.cause === "aborted" ? "abort" : "failure",
       words(found.cause),
       found.seq,
       h("p", found.message.slice(0, 600)),

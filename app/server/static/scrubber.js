@@ -67,9 +67,9 @@ export function scrubber(view) {
     latest.setAttribute("aria-pressed", view.following);
     fill(position, h("b", `Event ${number(view.seq)}`), ` of ${number(view.head)}`);
     const [, tokens, window] = outline?.sizes.findLast(([seq]) => seq <= view.seq) ?? [];
-    const about = outline?.thinned ? "about " : "";
+    const about = outline?.thinned ? "≈" : "";
     const full = window ? ` (${Math.round((100 * tokens) / window)}%)` : "";
-    fill(size, tokens === undefined ? "Context" : `Context ${about}${compact(tokens)} tokens${full}`);
+    fill(size, "Context", tokens !== undefined && [` ${about}${compact(tokens)}`, h("span.wide", " tokens"), full]);
   }
 
   return { element, draw };

@@ -13,7 +13,7 @@ const COLUMNS = [
   ["Session", named, ".grow"],
   ["Status", (row) => [status(row.status), row.status === "failed" && h(".sub", words(row.cause))]],
   ["Model", (row) => h(".clip", row.model ?? "–"), ".wide.muted"],
-  ["Failures", failures, ".number"],
+  ["Failed", failures, ".number"],
   ["Calls", (row) => number(row.usage.calls), ".number.wide"],
   ["Tokens", (row) => tokensOf(row.usage), ".number.wide"],
   ["Cost", (row) => h("span", { title: costGaps(row.usage) }, costOf(row.usage)), ".number"],
@@ -50,7 +50,7 @@ export function sessionsPage({ main, server, query, signal, fail }) {
   const search = h("input.search", {
     type: "search",
     "aria-label": "Search",
-    placeholder: "Search names, messages and tool results",
+    placeholder: "Search names and messages",
     value: query.get("search"),
     oninput: filter,
   });

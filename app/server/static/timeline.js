@@ -1,10 +1,11 @@
 // Lanes of attempts, states, model calls and tools over the events in hand.
 
 import { fill, h, percent } from "./dom.js";
-import { clock, duration, words } from "./format.js";
+import { clock, duration, number, words } from "./format.js";
 import { icon } from "./icons.js";
 
 const LANES = { attempt: "Attempts", state: "State", model: "Model", tool: "Tools" };
+const MARKED = ["failure", "abort", "repair", "compaction", "approval"];
 const TOOL_ROWS = 3;
 const PIXELS_PER_EVENT = 4;
 const LABELS = 5;
@@ -78,6 +79,7 @@ export function timeline(view) {
   };
   const track = h(".track", { onpointerdown: pick, onpointermove: pick });
   const names = h(".lane-names");
+  const caption = h(".caption");
   const scroller = h(".scroller", track);
   let page, scale, head;
 
@@ -93,9 +95,11 @@ export function timeline(view) {
       const of = (name) => page.spans.filter((span) => span.lane === name);
       // An imported session has no attempts or states.
       const lanes = Object.keys(LANES).filter((name) => of(name).length || ["model", "tool"].includes(name));
-      const marks = page.conversation.filter((item) => ["failure", "repair", "compaction", "approval"].includes(item.kind));
+      const marks = page.conversation.filter((item) => MARKED.includes(item.kind));
       track.style.minWidth = `${page.events.length * PIXELS_PER_EVENT}px`;
+      const partly = page.first > 1 || page.last < page.head;
       fill(names, lanes.map((name) => h("span", LANES[name])));
+      fill(caption, partly && `Events ${number(page.first)} to ${number(page.last)}`);
       fill(track, h(".marks", marks.map(mark)), lanes.map((name) => lane(name, of(name), scale)), h(".times", times(page, scale)), playhead);
     }
     const x = scale.x(view.moment.seq);
@@ -104,5 +108,5 @@ export function timeline(view) {
     if (offset < 0 || offset > scroller.clientWidth) scroller.scrollLeft += offset - scroller.clientWidth / 2;
   }
 
-  return { element: h("section.timeline", { "aria-label": "Timeline" }, names, scroller), draw };
+  return { element: h("section.timeline", { "aria-label": "Timeline" }, caption, names, scroller), draw };
 }

@@ -18,7 +18,7 @@ export function longText(text) {
 export function fields(value, depth = 0) {
   if (typeof value === "string") return longText(value);
   const flat = !isNested(value) || !Object.keys(value).length || depth === DEEPEST;
-  if (flat || (Array.isArray(value) && !value.some(isNested))) return h("pre.literal", JSON.stringify(value));
+  if (flat || (Array.isArray(value) && !value.some(isNested))) return h("pre", JSON.stringify(value));
   const row = ([name, inner]) => h(isNested(inner) && Object.keys(inner).length ? ".nested" : "div", h("dt", name), h("dd", fields(inner, depth + 1)));
   return h("dl.fields", Object.entries(value).map(row));
 }
