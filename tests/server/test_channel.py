@@ -10,6 +10,7 @@ import pytest
 
 import turnlog
 from support.cli import refused, start
+from support.cli import turnlog as command
 from support.server import Call, Hold, Reply, ScriptedServer, until_sync
 from support.serving import TOKEN, Served, path, take_until
 from turnlog.testing import ScriptedModel
@@ -236,3 +237,18 @@ def test_a_bad_start_is_one_line(db):
     assert "need --model" in refused("serve", "--db", db, "--yes")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "cannot listen" in refused("serve", "--db", db, "--port", taken.getsockname()[1])
+
+
+@pytest.mark.parametrize("other", ["workspace", "model"])
+def test_it_approves_no_call_of_another_agent(db, tmp_path, other):
+    folder = tmp_path / "elsewhere" if other == "workspace" else tmp_path
+    folder.mkdir(exist_ok=True)
+    model = "openai/other" if other == "model" else "openai/test"
+    with ScriptedServer([Call("write", {"path": "a.txt", "content": "A"})]) as provider:
+        options = "--session", "s", "--db", db, "--model", model, "--api-base", provider.url
+        command("run", "write it", *options, cwd=folder, code=3)
+        with Served(db, provider=provider, cwd=tmp_path) as served:
+            decision = {"request": served.get(path("s", "/page"))["awaited"], "approve": True}
+            status, error = served.ask("POST", path("s", "/approval"), decision).error
+    assert (status, f"another {other}" in error) == (409, True)
+    assert not list(tmp_path.rglob("a.txt"))

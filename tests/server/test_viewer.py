@@ -1,0 +1,267 @@
+"""The viewer in Debian's Chromium."""
+
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from io import BytesIO
+from urllib.parse import quote
+
+import pytest
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+
+import turnlog
+from support import logs
+from support.cli import start
+from support.cli import turnlog as command
+from support.needs import unavailable
+from support.server import Call, Hold, Reply, ScriptedServer
+from support.serving import Served
+from turnlog import testing
+
+HOSTILE = (
+    "<img src=/hostile onerror=document.title=1><script>document.title=1</script>"
+    "</pre><a href=/hostile>a</a><style>*{display:none}</style> ![i](/hostile) \u202e"
+)
+SHOWN = HOSTILE.replace("\u202e", "\\u202e")
+
+expect.set_options(timeout=20_000)
+
+
+def aside(work, *arguments, **options):
+    """Playwright keeps an event loop on this thread, so an agent needs another."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(work, *arguments, **options).result()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    chromium = shutil.which("chromium") or unavailable("needs Debian's chromium; see .ci/run")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+
+
+@pytest.fixture
+def page(browser):
+    """A script's error, or a load that the policy had to stop, fails the test."""
+    faults = []
+    with browser.new_context(
+        viewport={"width": 1200, "height": 800}, reduced_motion="reduce"
+    ) as context:
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error.stack))
+        page.on("console", lambda said: "Policy" in said.text and faults.append(said.text))
+        yield page
+    assert faults == []
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    db = tmp_path_factory.mktemp("demo") / "log.db"
+    command("demo", "--db", db)
+    calls = [testing.Call("look_up", {"order": str(n)}) for n in range(120)]
+    aside(logs.run, db, "long", [*calls, "The last word."], "The first word.")
+    with Served(db) as served, turnlog.open(db) as log:
+        served.log = log
+        yield served
+
+
+def visit(page, served, address="/"):
+    page.goto(f"{served.url}{address}{'&' if '?' in address else '?'}token={served.token}")
+
+
+def first(demo, event_type):
+    return next(demo.log.events("demo", types=event_type))
+
+
+def lit(page):
+    return page.locator(".machine .node.lit text")
+
+
+def test_finding_the_demos_failed_attempt(page, demo):
+    failed = first(demo, "model.failed")
+    visit(page, demo)
+    expect(page.locator("tbody tr")).to_have_count(2)
+    page.get_by_label("Search").fill("charged twice")
+    expect(page.locator("tbody tr")).to_have_count(1)
+    expect(page.locator("tbody .count")).to_have_text("1")
+    page.get_by_role("link", name="demo").click()
+
+    expect(page.get_by_role("button", name="Verified")).to_be_visible()
+    explained = page.locator(".incident[data-kind=failure]")
+    expect(explained).to_contain_text(failed.event.message)
+    explained.get_by_role("link", name="retried").click()
+    expect(page.locator(".panel h2")).to_contain_text("attempt.started")
+
+    page.get_by_label("Timeline").get_by_label("Call failed: rate limit").click()
+    expect(page).to_have_url(f"{demo.url}/sessions/demo/{failed.seq}")
+    page.reload()
+    expect(lit(page)).to_have_text("recovering")
+    expect(page.locator(".highlight.current")).to_be_in_viewport()
+    expect(page.locator(".turn.void .text")).to_have_text(failed.event.text)
+
+
+def test_scrubbing_shows_each_moment(page, demo):
+    delta = first(demo, "model.delta")
+    visit(page, demo, "/sessions/demo?tab=context")
+    page.get_by_role("slider").fill(str(delta.seq))
+    for seq in range(delta.seq, delta.seq + 3):
+        shown = demo.log.show("demo", at=seq)
+        expect(page.locator(".streaming > .text")).to_have_text(shown.partial["content"] or "")
+        expect(page.locator(".panel h2")).to_have_text(f"After event {seq}")
+        expect(page.locator(".panel .entry")).to_have_count(len(shown.messages))
+        expect(page.locator(".readout")).to_contain_text(f"{shown.tokens:,} tokens")
+        expect(lit(page)).to_have_text("prompting")
+        page.keyboard.press("ArrowRight")
+    page.keyboard.press("j")
+    expect(lit(page)).to_have_text("tooling")
+    expect(page).to_have_url(re.compile(rf"/{first(demo, 'model.responded').seq}\?tab=context$"))
+    page.keyboard.press("End")
+    expect(lit(page)).to_have_text("idle")
+
+
+def test_a_request_and_its_diff(page, demo):
+    second = list(demo.log.events("demo", types="model.requested"))[1]
+    visit(page, demo, f"/sessions/demo/{second.seq}")
+    page.get_by_role("tab", name="Request").click()
+    diff = page.get_by_label("Diff")
+    expect(diff.locator("h3")).to_have_text("Since request 1")
+    expected = [change.after for change in demo.log.request_diff("demo", 2).changes]
+    expect(diff.locator("ins")).to_have_text(expected)
+    exact = page.get_by_role("link", name="Exact JSON").get_attribute("href")
+    assert page.request.get(demo.url + exact).json() == demo.log.request("demo", 2)
+
+
+def test_a_long_session_is_paged(page, demo):
+    visit(page, demo, "/sessions/long")
+    expect(page.get_by_text("The last word.")).to_be_in_viewport()
+    opening = page.get_by_label("Conversation").get_by_text("The first word.")
+    expect(opening).to_have_count(0)
+    page.keyboard.press("Home")
+    expect(opening).to_be_in_viewport()
+    page.get_by_role("button", name="Later events").click()
+    expect(opening).to_have_count(0)
+
+
+def test_usage_and_a_narrow_window(page, demo):
+    page.set_viewport_size({"width": 360, "height": 700})
+    for address, part in ("/", "tbody"), ("/sessions/demo", ".incident"), ("/usage", ".bars"):
+        visit(page, demo, address)
+        expect(page.locator(part).first).to_be_visible()
+        assert page.locator("html").evaluate("html => html.scrollWidth") == 360
+    expect(page.get_by_label("By model").locator("tbody tr")).to_have_count(2)
+    cost = demo.log.usage(session="demo").total.cost
+    expect(page.get_by_label("By session")).to_contain_text(f"${cost:.4f}+")
+
+
+def test_signing_in_and_a_missing_session(page, demo):
+    page.goto(f"{demo.url}/sessions/nobody")
+    for token, said in ("wrong", "is not this server"), (demo.token, "no session 'nobody'"):
+        page.get_by_label("Token").fill(token)
+        page.keyboard.press("Enter")
+        expect(page.locator("main")).to_contain_text(said)
+
+
+def test_a_live_run_of_another_process(page, db, tmp_path):
+    turnlog.open(db, create=True).close()
+    hold = Hold()
+    script = [Reply(["So far", " so good"], hold=hold), "Once more."]
+    with ScriptedServer(script) as provider:
+        run = "run", "Go", "--session", "live", "--db", db, "--tools", "none"
+        run += "--model", "openai/test", "--api-base", provider.url
+        with Served(db) as served:
+            visit(page, served)
+            expect(page.get_by_text("No sessions yet")).to_be_visible()
+            with start(*run, cwd=tmp_path):
+                try:
+                    page.get_by_role("link", name="live").click()
+                    expect(page.locator(".streaming > .text")).to_have_text("So far so good")
+                    expect(page.locator(".title .status")).to_have_text("running")
+                finally:
+                    hold.released.set()
+            expect(page.locator(".title .status")).to_have_text("completed")
+            expect(lit(page)).to_have_text("idle")
+        expect(page.get_by_text("The server is away")).to_be_visible()
+        command(*run, cwd=tmp_path)
+        with Served(db, port=served.port):
+            expect(page.locator(".turn > .text")).to_have_text(
+                ["Go", "So far so good", "Go", "Once more."]
+            )
+            expect(page.get_by_text("The server is away")).to_have_count(0)
+
+
+def test_approve_deny_abort_and_fork(page, db, tmp_path):
+    script = [Call("write", {"path": name, "content": "text"}) for name in ("a", "b", "c")]
+    with (
+        ScriptedServer(script) as provider,
+        Served(db, provider=provider, cwd=tmp_path) as served,
+    ):
+        served.send("s", "Write three files.")
+        served.events_until("s", "run.started")
+        visit(page, served, "/sessions/s")
+        for name, verdict in ("a", "Approve"), ("b", "Deny"):
+            expect(page.locator(".approval dd").first).to_have_text(name)
+            expect(lit(page)).to_have_text("waiting")
+            page.get_by_label("Reason").fill(f"because of {name}")
+            page.get_by_role("button", name=verdict).click()
+        expect(page.locator(".approval dd").first).to_have_text("c")
+        expect(page.get_by_label("Conversation")).to_contain_text("Denied by viewer because of b")
+
+        page.get_by_role("button", name="Abort").click()
+        page.get_by_role("dialog").get_by_role("button", name="Abort").click()
+        expect(page.locator(".title .status")).to_have_text("aborted")
+        assert [name for name in "abc" if (tmp_path / name).exists()] == ["a"]
+
+        page.get_by_role("slider").fill("5")
+        page.get_by_role("button", name="Fork here").click()
+        page.get_by_label("Name").fill("s")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("alert")).to_contain_text("already a session")
+        page.get_by_label("Name").fill("branch")
+        page.keyboard.press("Enter")
+        expect(page.locator("h1")).to_have_text("branch")
+        assert served.get("/api/sessions/branch")["forked_at"] == 5
+
+
+def test_hostile_markup_stays_text(page, db):
+    picture = BytesIO()
+    Image.new("RGB", (30, 20), "red").save(picture, "PNG")
+    script = [
+        testing.Fail("network", HOSTILE, text=HOSTILE),
+        testing.Reply(HOSTILE, [testing.Call("look_up", {"order": HOSTILE})], HOSTILE),
+        testing.Call(HOSTILE, {HOSTILE: HOSTILE}),
+        f"```\n{HOSTILE}\n```\n**{HOSTILE[:40]}**",
+    ]
+    name = HOSTILE[:-1] + "/?#%"
+    agent = logs.agent(db, script, f"scripted/{HOSTILE[:44]}", system=HOSTILE, tags=[HOSTILE])
+    aside(agent.run_sync, HOSTILE, session=name, images=[picture.getvalue()])
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+
+    def is_text(place, text=SHOWN):
+        expect(page.locator(place).first).to_be_visible()
+        for _ in range(2):
+            page.locator("details").evaluate_all("all => all.forEach(one => one.open = true)")
+        expect(page.locator(place).first).to_contain_text(text)
+        expect(page.locator("main :is(script, style, [onerror], [href='/hostile'])")).to_have_count(
+            0
+        )
+        assert page.title().endswith("turnlog")
+
+    with Served(db) as served:
+        visit(page, served)
+        is_text("tbody")
+        page.locator("a.cover").click()
+        expect(page).to_have_url(re.compile(re.escape(quote("/?#%", safe="")) + "$"))
+        for place in (".turn", ".void", ".highlight", ".reasoning", ".tool .body", ".text pre"):
+            is_text(place)
+        is_text(".incident")
+        expect(page.locator(".turn img")).to_have_js_property("naturalWidth", 30)
+        for tab in ("Context", "Request"):
+            page.get_by_role("tab", name=tab).click()
+            is_text(f".panel[aria-label={tab}]:has(.entry)")
+        page.locator(".turn .seq").first.click()
+        is_text(".panel[aria-label=Event] .fields")
+        page.get_by_role("link", name="Usage").click()
+        is_text("[aria-label='By model']", HOSTILE[:44])
+    assert all(url.startswith(served.url) and not url.endswith("/hostile") for url in asked)
