@@ -1,9 +1,7 @@
 import json
 import os
 import re
-import shlex
 import signal
-import sys
 import time
 
 import pytest
@@ -12,7 +10,6 @@ from support import logs
 from support.cli import start, turnlog
 from support.runs import MODEL
 from support.server import Hold, Reply, ScriptedServer
-from turnlog.cli import main
 from turnlog.testing import Call, Fail
 from turnlog.testing import Reply as Said
 
@@ -28,21 +25,6 @@ READING = [
     "replay s --speed 0",
     "replay s --check",
 ]
-
-
-@pytest.fixture
-def cli(db, monkeypatch, capfd):
-    """The command in this process, which is ten times as quick as in one of its own."""
-
-    def invoke(line, code=0):
-        monkeypatch.setattr(sys, "argv", ["turnlog", *shlex.split(line), "--db", str(db)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        out, err = capfd.readouterr()
-        assert ended.value.code == code, out + err
-        return err if code and err else out
-
-    return invoke
 
 
 def test_the_json_shapes(db, cli):
@@ -118,7 +100,7 @@ def test_a_read_only_file(db, cli):
     try:
         assert all(cli(line) for line in READING)
         if not os.access(db, os.W_OK):  # root may write to anything
-            assert "readonly" in cli("fork s", 1)
+            assert cli("fork s", 1).startswith("turnlog: cannot")
     finally:
         db.parent.chmod(0o755)
     assert db.read_bytes() == before

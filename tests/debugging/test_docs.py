@@ -1,5 +1,4 @@
 import re
-import shlex
 import subprocess
 import sys
 
@@ -12,9 +11,11 @@ def blocks(language):
     return re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
 
 
-def test_the_page_runs_and_prints_what_it_shows(tmp_path):
+def test_the_page_runs_and_prints_what_it_shows(tmp_path, db, cli, monkeypatch):
+    monkeypatch.setenv("TURNLOG_DB", str(db))
     lines = "".join(blocks("sh")).splitlines()
-    printed = "".join(turnlog(*shlex.split(line)[1:], cwd=tmp_path).stdout for line in lines)
+    assert lines[0] == "turnlog demo"
+    printed = turnlog("demo").stdout + "".join(cli(x.removeprefix("turnlog ")) for x in lines[1:])
     for code in blocks("python"):
         printed += subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
     for shown in blocks("text"):
