@@ -12,8 +12,13 @@ from turnlog.store.backend import Backend, Unlock
 POLL_SECONDS = 0.02
 BRIEF_TRIES = 4  # enough to outlast a reader that only checks whether the session is locked
 
+
+class _Queue(asyncio.Lock):
+    holder: "Lanes | None" = None
+
+
 # Shared by the agents of a loop, so that their turns are in order too.
-_QUEUES: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
+_QUEUES: WeakValueDictionary[object, _Queue] = WeakValueDictionary()
 
 
 class Lanes:
@@ -24,15 +29,19 @@ class Lanes:
 
     @asynccontextmanager
     async def enter(self, session: str, *, wait: bool = True) -> AsyncIterator[bool]:
-        """Without `wait`, gives False if another process owns the session."""
+        """Without `wait`, gives False if another agent owns the session."""
         lane = self._backend.name, session
         enclosing = ENCLOSING.get()
         if enclosing and lane in enclosing.sessions:
             raise InputError(f"a tool cannot start a run in its own session, {session!r}")
-        queue = _QUEUES.setdefault((id(asyncio.get_running_loop()), lane), asyncio.Lock())
+        queue = _QUEUES.setdefault((id(asyncio.get_running_loop()), lane), _Queue())
+        if not wait and queue.locked() and queue.holder is not self:
+            yield False
+            return
         async with AsyncExitStack() as held:
             with self._lending_a_slot(bool(enclosing) and queue.locked()):
                 await held.enter_async_context(queue)
+            queue.holder = self
             release = await self._lock(session, wait)
             if release:
                 held.push_async_callback(release)

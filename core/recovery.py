@@ -156,6 +156,8 @@ LADDER: dict[Cause, tuple[Remedy, ...]] = {
 
 
 def remedy(state: SessionState, failure: ModelFailed) -> list[Event]:
+    if not state.run.tried.keys:  # the model that failed has since been replaced, as by a resume
+        return go_on(state, failure)
     for rung in LADDER[failure.cause]:
         if events := rung(state, failure):
             return events

@@ -46,7 +46,7 @@ class Runtime:
 
     @asynccontextmanager
     async def own(self, session: str, *, wait: bool = True) -> AsyncIterator[Owner | None]:
-        """Without `wait`, gives None if another process owns the session."""
+        """Without `wait`, gives None if another agent owns the session."""
         async with self._lanes.enter(session, wait=wait) as entered:
             if self._suspended and wait:
                 raise InputError("the agent is suspended")

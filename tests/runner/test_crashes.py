@@ -6,12 +6,13 @@ import signal
 import subprocess
 import sys
 from collections import Counter
-from contextlib import ExitStack, closing
+from contextlib import closing, nullcontext
 
 import pytest
 
 from support import shipping
 from support.needs import ROOT
+from support.postgres import fresh_database
 from support.runs import MODEL, agent_for, assert_sound, logged, records, said, types
 from support.server import Call, Hold, Reply, until_sync
 from turnlog.events.deltas import event_to_piece
@@ -23,10 +24,11 @@ PROMPT = "Ship three parcels."
 WITH_SUPPORT = {**os.environ, "PYTHONPATH": str(ROOT / "tests")}
 
 
-@pytest.fixture(params=["sqlite"])
+@pytest.fixture(params=["sqlite", "postgres"])
 def store(request, tmp_path):
-    with ExitStack() as stack:
-        yield tmp_path / "sweep.db"
+    on_postgres = request.param == "postgres"
+    with fresh_database() if on_postgres else nullcontext(tmp_path / "sweep.db") as location:
+        yield location
 
 
 def write_prefix(location, session, prefix):

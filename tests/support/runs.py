@@ -56,8 +56,6 @@ def error(status, message, **headers):
 def assert_sound(db):
     """The log verifies, and each of its decisions follows from what came before it."""
     with turnlog.open(db) as log:
-        if not hasattr(log, "verify") or not hasattr(log, "check_replay"):
-            return
         assert log.verify().ok, log.verify().problems
         for row in log.sessions():
             check = log.check_replay(row.session)

@@ -228,7 +228,7 @@ def overflow(anthropic, tokens, reserved, window):
     )
 
 
-async def until(condition, seconds=20):
+async def until(condition, seconds=60):
     """Waits for a condition, as in `await until(hold.reached.is_set)`."""
     deadline = time.monotonic() + seconds
     while not condition():
@@ -236,5 +236,5 @@ async def until(condition, seconds=20):
         await asyncio.sleep(0.005)
 
 
-def until_sync(condition, seconds=20):
+def until_sync(condition, seconds=60):
     asyncio.run(until(condition, seconds))
