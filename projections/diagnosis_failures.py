@@ -99,8 +99,11 @@ class Failures:
     def _resumed(self, state: SessionState, record: ev.Record) -> None:
         # A run that waited has not failed, and an open call's own failure comes next.
         if not (self._forked or state.streaming or state.phase == "waiting"):
+            earlier = self._open
             self._add(state, record.seq, "interrupted", _in_flight(state))
             self._answer(record, "resume", "took the run up again")
+            if earlier and earlier.action == "none":
+                self._open = earlier  # the next remedy is for that one
         self._forked = False
 
     def _ended(

@@ -26,5 +26,3 @@ def cli(db, monkeypatch, capfd):
         return err if code and err else out
 
     return invoke
-
-

@@ -71,6 +71,14 @@ def test_an_abort_a_timeout_and_a_crash_are_told_apart(db, log, script, when):
     assert story(log, "closed") == [("crash", "interrupted", "stop")]
 
 
+def test_a_crash_between_a_failure_and_its_remedy(db, log):
+    logs.run(db, "s", [Fail("overloaded")], max_retries=0)
+    logs.sql(db, "DELETE FROM log_events WHERE type = 'run.failed'")
+    logs.sql(db, "UPDATE log_sessions SET head = head - 1")
+    asyncio.run(logs.agent(db, ["Back."]).resume("s"))
+    assert story(log) == [("provider", "overloaded", "retry"), ("crash", "interrupted", "resume")]
+
+
 def test_a_silent_model_is_not_the_runs_time_limit(db, log):
     logs.run(db, "s", SLOW, idle_timeout=0.02, delay=5, max_retries=0)
     assert story(log) == [("timeout", "timeout", "give_up")]
