@@ -134,6 +134,7 @@ class Conversation:
         finally:
             self._display.end_reply()
         self._look()
+        self._say("")
         if result is None or result.status == "aborted":
             self._say("Aborted.", "yellow")
         elif result.error:

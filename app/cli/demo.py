@@ -54,7 +54,7 @@ def demo_(db: str | None, as_json: bool) -> int:
         start = partial(agent.run, demo_story.PROMPT, session=session)
         result, pressed = driving.drive(agent, start, display, location, session)
     if result:
-        say(nl=not watched)
+        say()
         driving.report(result, display, as_json=as_json, db=db)
     if pressed or result is None:
         return driving.leave(driving.INTERRUPTED, display)
@@ -74,10 +74,10 @@ def _free_name(location: str) -> str:
 
 def _suggest(target: str, db_option: str) -> None:
     commands = {
-        f"explain {target}": "what went wrong, and what was done about it",
+        f"explain {target}": "what failed, and what was done",
         f"log {target}": "every event, in order",
         f"request {target} --call 2": "exactly what the model was sent",
-        f"replay {target} --check": "derive every decision again, offline",
+        f"replay {target} --check": "check every decision, offline",
         f"usage{db_option}": "tokens and cost",
         f"serve{db_option}": "all of it in a browser",
     }

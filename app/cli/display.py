@@ -23,7 +23,7 @@ _ATOMIC_WRITE = 512  # bytes that any pipe with room takes at once
 class Display:
     def __init__(self, *, answer: bool = True, quiet: bool = False) -> None:
         self.last: ev.Record | None = None
-        self.saw_abandoned_tool = False
+        self.saw_abandoned_tool = self.saw_reply = False
         self._answer, self._quiet = answer, quiet
         self._activity = Activity(self.note)
         self._at_terminal = sys.stdout.isatty()
@@ -41,6 +41,8 @@ class Display:
         self.last = record
         if isinstance(record.event, ev.ModelRequested):
             self.end_reply()
+        elif isinstance(record.event, ev.ModelResponded):
+            self.saw_reply = True
         elif isinstance(record.event, ev.ToolFinished):
             self.saw_abandoned_tool |= record.event.outcome in ("timeout", "unknown")
         self._activity.on_event(record)

@@ -67,7 +67,7 @@ class Job:
         if result.status == "completed" and not self._as_json:
             if self._typed:
                 print_json(result.output)
-            elif self._display.last is None and result.text:  # it had ended before
+            elif result.text and not self._display.saw_reply:  # an earlier process got it
                 click.echo(
                     harmless(result.text) if sys.stdout.isatty() else result.text, color=True
                 )

@@ -32,6 +32,7 @@ class MarkdownDisplay(Display):
         self._size = self._look_at = 0  # their length, and that at which to parse them again
         self._spinner = Spinner("dots", style="dim")
         self._live: Live | None = None
+        self._printed = False  # anything, since the run began
         self._held = ExitStack()
         self._frame: asyncio.TimerHandle | None = None
 
@@ -50,6 +51,7 @@ class MarkdownDisplay(Display):
             self._show_busy("")
 
     def begin(self) -> None:
+        self._printed = False
         self._show_busy("")
 
     def reply(self, text: str) -> None:
@@ -60,6 +62,7 @@ class MarkdownDisplay(Display):
     def note(self, line: Line) -> None:
         self._print_blocks(all_of_them=True)
         self._console.print(Text(line.text, line.tone))
+        self._printed = True
 
     def end_reply(self) -> None:
         self._print_blocks(all_of_them=True)
@@ -92,7 +95,7 @@ class MarkdownDisplay(Display):
             return self._spinner
         is_long = len(text) > LONG_BLOCK
         lines = self._lines(Text(harmless(text[-LONG_BLOCK:])) if is_long else _markdown(text))
-        return SegmentLines(lines[-max(self._console.height - 3, 1) :], new_lines=True)
+        return self._spaced(lines[-max(self._console.height - 4, 1) :])
 
     def _print_blocks(self, *, all_of_them: bool) -> None:
         text, rest = "".join(self._pieces), ""
@@ -103,7 +106,11 @@ class MarkdownDisplay(Display):
         if text.strip():
             if self._live:
                 self._live.update(self._preview())
-            self._console.print(SegmentLines([*self._lines(_markdown(text)), []], new_lines=True))
+            self._console.print(self._spaced(self._lines(_markdown(text))))
+            self._printed = True
+
+    def _spaced(self, lines: list[list[Segment]]) -> SegmentLines:
+        return SegmentLines([[], *lines] if self._printed else lines, new_lines=True)
 
     def _lines(self, content: RenderableType) -> list[list[Segment]]:
         """Made harmless once more, since Markdown can spell a character as an entity."""

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 import signal
@@ -7,6 +8,7 @@ import pytest
 
 from support.cli import refused, turnlog, turnlog_json
 from support.server import Call, Error, Hold, Reply, Usage, until_sync
+from turnlog import Agent
 
 
 def test_the_answer_goes_to_stdout_and_all_else_to_stderr(provider, tools):
@@ -172,6 +174,15 @@ def test_a_reader_that_stalls_or_leaves_holds_up_no_run(provider, launch, logged
     left.stdout.close()
     assert left.wait(30) == 0
     assert b"Traceback" not in left.stderr.read()
+
+
+def test_a_message_that_was_queued_for_a_run_of_its_own_is_shown_too(provider, launch, db):
+    server = provider(Reply("First.", hold=(hold := Hold())), "Second.")
+    process = launch("run", "One", "-s", "s", *server.model)
+    until_sync(hold.reached.is_set)
+    asyncio.run(Agent("openai/test", api_base=server.url, db=db).send("s", "Two", mode="followup"))
+    hold.release()
+    assert process.stdout.read() == b"First.\nSecond.\n"
 
 
 def test_ctrl_c_while_waiting_for_a_busy_session_leaves_its_run_alone(provider, launch, logged):
