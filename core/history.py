@@ -66,7 +66,6 @@ def read_history(given: Sequence[Mapping[str, Any]], model: str) -> History:
         parts = content if isinstance(content, list) else [_Part("text", content or "")]
         urls = [p.image_url for p in parts if p.image_url]
         loaded = load_images([url if isinstance(url, str) else url.url for url in urls])
-        history.blobs |= loaded.blobs
         texts = [part.text or part.refusal for part in parts]
         texts += [f"[image {image.name} skipped: {image.reason}]" for image in loaded.skipped]
         text = "\n".join(filter(None, texts))
@@ -75,6 +74,7 @@ def read_history(given: Sequence[Mapping[str, Any]], model: str) -> History:
         elif message.role == "assistant":
             history.messages.append(_reply(message, text, model))
         else:
+            history.blobs |= loaded.blobs
             call_id = message.tool_call_id or ""
             history.messages.append(Message(message.role, text, loaded.images, call_id=call_id))
     return history

@@ -26,6 +26,7 @@ from turnlog.store.database import Database
 from turnlog.store.journal import Journal, Writer
 
 REMEMBERED_SESSIONS = 32  # whose folds are kept between runs
+RECHECK_SECONDS = 0.5
 RETRY_SECONDS = 0.5
 
 
@@ -182,6 +183,9 @@ class Runtime:
         errand = Errand(Relay(session, channel(session) if channel else {}))
         async with self.own(session, wait=False) as owner:
             if owner is None:
+                # The lock's holder may be one that reads no inbox, such as a redaction.
+                if await self.backend.read(partial(inbox.letters, session=session)):
+                    asyncio.get_running_loop().call_later(RECHECK_SECONDS, self.drain, session)
                 return
             quiet_from = inbound.quiet_from(owner.state) if owner.state.phase == "idle" else None
             pause = (quiet_from - now()) / 1000 + self.setup.debounce if quiet_from else 0

@@ -4,24 +4,25 @@ Event types are its triggers. An event that has no row for the current state is 
 is appended, and marks a stored log as damaged. Releases only add rows.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import get_args
+from functools import cache
+from typing import Literal, get_args
 
 from transitions import Machine, MachineError
 
 from turnlog.events import Event, ModelResponded, Phase
 from turnlog.events.errors import IllegalEventError
 
-Guard = Callable[[Event, int], bool]
+Guard = Literal["with_tool_calls", "last_result"]
 
 
-def with_tool_calls(event: Event, open_tools: int) -> bool:
-    return isinstance(event, ModelResponded) and bool(event.calls)
+@dataclass(slots=True)
+class _Position:
+    """Where a session stands, and the facts that guards read."""
 
-
-def last_result(event: Event, open_tools: int) -> bool:
-    return open_tools == 1
+    state: Phase
+    with_tool_calls: bool
+    last_result: bool
 
 
 # From, event, to, guard. The first row that fits wins.
@@ -41,13 +42,13 @@ TABLE: tuple[tuple[Phase, str, Phase, Guard | None], ...] = (
     ("preparing", "run.failed", "idle", None),
     ("preparing", "run.aborted", "idle", None),
     ("prompting", "model.delta", "prompting", None),
-    ("prompting", "model.responded", "tooling", with_tool_calls),
+    ("prompting", "model.responded", "tooling", "with_tool_calls"),
     ("prompting", "model.responded", "preparing", None),
     ("prompting", "model.failed", "recovering", None),
     ("tooling", "approval.requested", "waiting", None),
     ("tooling", "tool.started", "tooling", None),
     ("tooling", "tool.progressed", "tooling", None),
-    ("tooling", "tool.finished", "preparing", last_result),
+    ("tooling", "tool.finished", "preparing", "last_result"),
     ("tooling", "tool.finished", "tooling", None),
     ("waiting", "approval.decided", "tooling", None),
     ("compacting", "model.requested", "compacting", None),
@@ -79,32 +80,25 @@ PHASES: tuple[Phase, ...] = get_args(Phase)
 
 # It holds no models, so every session and thread can share it.
 _MACHINE = Machine(model=None, states=list(PHASES), initial="idle", auto_transitions=False)
-for _source, _trigger, _target, _guard in TABLE:
-    _MACHINE.add_transition(_trigger, _source, _target, conditions=_guard)
+for _source, _trigger, _destination, _guard in TABLE:
+    _MACHINE.add_transition(_trigger, _source, _destination, conditions=_guard)
 for _trigger in NOTES:
     _MACHINE.add_transition(_trigger, "*", "=")
-
-# Without a guard the machine's answer never changes, and asking costs a fifth of an import.
-_GUARDED = {trigger for _, trigger, _, guard in TABLE if guard}
-_UNGUARDED: dict[tuple[Phase, str], Phase] = {}
-
-
-@dataclass(slots=True)
-class _Position:
-    state: Phase
 
 
 def advance(phase: Phase, event: Event, open_tools: int = 0) -> Phase:
     """The state after `event`, given how many tool calls lacked a result before it."""
-    if known := _UNGUARDED.get((phase, event.type)):
-        return known
-    position = _Position(phase)
+    has_calls = type(event) is ModelResponded and bool(event.calls)
+    return _target(phase, event.type, has_calls, open_tools == 1)
+
+
+@cache  # a question always has the same answer, and asking costs more than most folds
+def _target(phase: Phase, trigger: str, has_calls: bool, one_tool_open: bool) -> Phase:
+    position = _Position(phase, has_calls, one_tool_open)
     try:
-        _MACHINE.events[event.type].trigger(position, event, open_tools)
+        _MACHINE.events[trigger].trigger(position)
     except MachineError:
-        raise IllegalEventError(f"{event.type} is not allowed in the state {phase}") from None
-    if event.type not in _GUARDED:
-        _UNGUARDED[phase, event.type] = position.state
+        raise IllegalEventError(f"{trigger} is not allowed in the state {phase}") from None
     return position.state
 
 
@@ -118,7 +112,7 @@ def diagram() -> str:
     """The table as a Mermaid state diagram."""
     labels: dict[tuple[Phase, Phase], list[str]] = {}
     for source, trigger, target, guard in TABLE:
-        when = f" ({guard.__name__.replace('_', ' ')})" if guard else ""
+        when = f" ({guard.replace('_', ' ')})" if guard else ""
         labels.setdefault((source, target), []).append(trigger + when)
     edges = [f"    {a} --> {b}: {'<br>'.join(names)}" for (a, b), names in labels.items()]
     return "\n".join(["stateDiagram-v2", "    [*] --> idle", *edges])

@@ -15,6 +15,7 @@ from support.needs import ROOT
 from support.postgres import fresh_database
 from support.runs import MODEL, agent_for, assert_sound, logged, records, said, types
 from support.server import Call, Hold, Reply, until_sync
+from turnlog.events import CallEnded
 from turnlog.events.deltas import event_to_piece
 from turnlog.store.appender import Appender
 from turnlog.store.commit import commit
@@ -37,6 +38,8 @@ def write_prefix(location, session, prefix):
     for record in prefix:
         if record.type == "model.delta":
             appender.stream([event_to_piece(record.event)])
+        elif isinstance(record.event, CallEnded):
+            appender.append(appender.state.call.sealed(record.event))
         else:
             appender.append(record.event)
     with closing(connect(location, "create")) as db:

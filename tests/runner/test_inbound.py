@@ -1,10 +1,12 @@
 import asyncio
+from contextlib import closing
 
 import pytest
 
 from support.runs import agent_for, logged, said, types
 from support.server import Call, Hold, Reply, until
 from turnlog import InputError, QueueFullError
+from turnlog.store.database import connect
 
 
 def prompts(db):
@@ -104,3 +106,16 @@ async def test_messages_that_race_the_end_of_a_run_are_each_answered_once(db, se
             await asyncio.sleep(number % 7 / 1000)
     assert prompts(db) == [str(number) for number in range(60)]
     assert types(db).count("run.completed") == 60
+
+
+async def test_a_message_that_meets_a_maintenance_lock_is_answered_after_it(db, serve):
+    server = serve(["Ok."])
+    with closing(connect(db, "create")) as upkeep:
+        release = upkeep.try_lock("s")
+        async with agent_for(server, db) as agent:
+            await agent.send("s", "Hi")
+            await agent.idle()
+            assert server.requests == []
+            release()
+            await until(lambda: server.requests)
+    assert types(db)[-1] == "run.completed"
