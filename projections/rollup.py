@@ -1,6 +1,6 @@
 """Whose spend a call is. A sub-agent's belongs to the outermost run that it worked for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 
 Place = tuple[str, str | None]  # a session and a run; an imported call has no run
@@ -37,9 +37,33 @@ class Rollup:
         found = {place[0] for place in self._origins if self.owner(place)}
         return found if self._session is None else found | {self._session}
 
+    def within(self, sessions: Container[str]) -> "Rollup":
+        """For an export of those sessions: a run whose parent is left out stands by itself."""
+        origins = {
+            place: origin
+            for place, origin in self._origins.items()
+            if place[0] in sessions and origin.parent and origin.parent[0] in sessions
+        }
+        return Rollup(origins, None, None)
+
+    def parent(self, place: Place) -> Place | None:
+        return self._origins.get(place, Origin()).parent
+
+    def parent_sessions(self) -> dict[str, str]:
+        """A tree, though one session may work for several, and two for each other."""
+        parents: dict[str, str] = {}
+        for (session, _), origin in self._origins.items():
+            if origin.parent and session not in parents:
+                top = origin.parent[0]
+                while top in parents:
+                    top = parents[top]
+                if top != session:
+                    parents[session] = origin.parent[0]
+        return parents
+
     def _upwards(self, place: Place | None) -> Iterator[Place]:
         seen = set()
         while place and place not in seen:
             yield place
             seen.add(place)
-            place = self._origins.get(place, Origin()).parent
+            place = self.parent(place)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import tzinfo
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
 from turnlog.events.errors import InputError
@@ -58,12 +59,13 @@ class Analytics(Base):
 
     def sql(self, query: str) -> list[dict[str, Any]]:
         """The rows of one statement that only reads. docs/sql.md describes the views."""
-        columns, rows = self._query(query)
+        columns, rows = self.sql_rows(query)
         return [dict(zip(columns, row, strict=True)) for row in rows]
 
-    def _query(self, query: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
+    def sql_rows(self, query: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
+        """`sql` for a large result: the names of the columns, and the rows as they are read."""
         columns, rows = self._db.user_query(query.removeprefix("\ufeff"))
-        return _distinct(columns), rows
+        return _distinct(columns), (tuple(map(_plain, row)) for row in rows)
 
     def _tally(
         self, source: Source, kind: type[Tally], names: tuple[str, ...], filters: Filters
@@ -112,3 +114,10 @@ def _distinct(columns: list[str]) -> list[str]:
             name = f"{column}_{count}"
         names.append(name)
     return names
+
+
+def _plain(value: Any) -> Any:
+    """PostgreSQL's sums are Decimals, where SQLite's are plain numbers."""
+    if type(value) is not Decimal:
+        return value
+    return int(value) if value.as_tuple().exponent == 0 else float(value)

@@ -1,0 +1,133 @@
+"""The attributes of each kind of span. One that is None is left out."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from turnlog import events as ev
+from turnlog.exporters.steps import Run, Step, ToolUse
+
+Attributes = dict[str, Any]
+
+# Where the conventions' name for a provider is not litellm's.
+_PROVIDERS = {
+    "azure": "azure.ai.openai",
+    "azure_ai": "azure.ai.inference",
+    "bedrock": "aws.bedrock",
+    "cohere_chat": "cohere",
+    "gemini": "gcp.gemini",
+    "mistral": "mistral_ai",
+    "vertex_ai": "gcp.vertex_ai",
+    "watsonx": "ibm.watsonx.ai",
+    "xai": "x_ai",
+}
+
+
+def invocation(name: str, run: Run | None, first: Step | None) -> Attributes:
+    """It carries no usage, so a sum over all spans counts each call once."""
+    attributes: Attributes = {
+        "gen_ai.operation.name": "invoke_agent",
+        "gen_ai.agent.name": name,
+        "gen_ai.provider.name": _provider(first.provider if first else ""),
+    }
+    if run:
+        attributes["turnlog.tags"] = run.started.tags or None
+        attributes["turnlog.status"] = run.ending.type.removeprefix("run.") if run.ending else "open"
+    return attributes
+
+
+def chat(step: Step) -> Attributes:
+    attributes: Attributes = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": _provider(step.provider),
+        "gen_ai.request.model": step.model,
+        "turnlog.seq": step.seq,
+    }
+    if request := step.request:
+        params = request.params
+        attributes |= {
+            "gen_ai.request.stream": True,
+            "gen_ai.request.max_tokens": params.get("max_completion_tokens")
+            or params.get("max_tokens"),
+            "gen_ai.request.temperature": params.get("temperature"),
+            "turnlog.purpose": request.purpose,
+        }
+    ending = step.ending
+    if isinstance(ending, ev.ModelResponded):
+        attributes |= {
+            "gen_ai.response.id": ending.response_id or None,
+            "gen_ai.response.model": ending.served_by or None,
+            "gen_ai.response.finish_reasons": (ending.finish,),
+        }
+    if ending and ending.first_token_ms is not None:
+        attributes["gen_ai.response.time_to_first_chunk"] = ending.first_token_ms / 1000
+    if ending and (used := ending.usage):
+        attributes |= {
+            "gen_ai.usage.input_tokens": used.prompt,
+            "gen_ai.usage.cache_read.input_tokens": used.cache_read,
+            "gen_ai.usage.cache_write.input_tokens": used.cache_write,
+            "gen_ai.usage.output_tokens": used.output,
+            "gen_ai.usage.reasoning.output_tokens": used.reasoning,
+            "turnlog.cost": ending.cost,
+        }
+    return attributes
+
+
+def tool(use: ToolUse, *, content: bool) -> Attributes:
+    return {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": use.call.name,
+        "gen_ai.tool.call.id": use.call.id or None,
+        "gen_ai.tool.type": "function",
+        "gen_ai.tool.call.arguments": use.call.arguments if content else None,
+        "gen_ai.tool.call.result": use.result if content else None,
+        "turnlog.outcome": use.outcome,
+    }
+
+
+def instructions(system: str, tools: Iterable[ev.ToolSpec]) -> Attributes:
+    definitions = [
+        {"type": "function", "name": t.name, "description": t.description, "parameters": t.parameters}
+        for t in tools
+    ]
+    return {
+        "gen_ai.system_instructions": _json(_text(system)),
+        "gen_ai.tool.definitions": _json(definitions),
+    }
+
+
+def messages(unsent: Iterable[Step], step: Step) -> Attributes:
+    """The input is what is new since the last reply. All of it each time would be quadratic."""
+    inputs: list[Any] = []
+    for earlier in unsent:
+        for use in earlier.tools:
+            part = {"type": "tool_call_response", "id": use.call.id, "response": use.result}
+            inputs += [{"role": "tool", "parts": [part]}] * (use.result is not None)
+        if earlier.source == "user" or earlier.compaction:
+            inputs.append({"role": "user", "parts": _text(earlier.text)})
+    parts = _text(step.reasoning, "reasoning") + _text(step.text)
+    parts += [
+        {"type": "tool_call", "id": use.call.id, "name": use.call.name, "arguments": use.arguments}
+        for use in step.tools
+    ]
+    finish = "tool_call" if step.tools else getattr(step.ending, "finish", "stop")
+    if isinstance(step.ending, ev.ModelFailed):
+        finish = "error"
+    reply = {"role": "assistant", "parts": parts, "finish_reason": finish}
+    return {
+        "gen_ai.input.messages": _json(inputs),
+        "gen_ai.output.messages": _json([reply] if step.ending else []),
+    }
+
+
+def _provider(name: str) -> str:
+    return _PROVIDERS.get(name, name or "unknown")
+
+
+def _text(text: str, kind: str = "text") -> list[dict[str, Any]]:
+    return [{"type": kind, "content": text}] if text else []
+
+
+def _json(values: list[Any]) -> str | None:
+    return msgspec.json.encode(values).decode() if values else None
