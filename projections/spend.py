@@ -10,6 +10,8 @@ from msgspec import UNSET, Struct, UnsetType
 
 from turnlog.projections.usage import Usage
 
+TOOL_ERRORS = ("error", "invalid", "timeout")
+
 
 class Group(Struct, kw_only=True):
     """What a row's calls share. Only the names that it was grouped by are set."""
@@ -144,7 +146,7 @@ class ToolTally:
     def add(self, columns: Sequence[Sequence[Any]]) -> None:
         outcomes, times, result_tokens = columns
         self.calls += len(outcomes)
-        self.errors += sum(map(outcomes.count, ("error", "invalid", "timeout")))
+        self.errors += sum(map(outcomes.count, TOOL_ERRORS))
         self.not_run += sum(map(outcomes.count, ("denied", "skipped")))
         self.unknown += sum(map(outcomes.count, ("unknown", None)))
         self.result_tokens += sum(filter(None, result_tokens))

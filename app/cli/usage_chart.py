@@ -67,7 +67,11 @@ def show_hint(text: str) -> None:
 def wrapped(text: str, indent: int) -> list[str]:
     width, margin = max(min(sheets.screen_width(), PAGE_WIDTH), 40), " " * indent
     return textwrap.wrap(
-        one_line(text), width, initial_indent=margin, subsequent_indent=margin, break_on_hyphens=False
+        one_line(text),
+        width,
+        initial_indent=margin,
+        subsequent_indent=margin,
+        break_on_hyphens=False,
     )
 
 

@@ -43,6 +43,8 @@ def _opened(given: Path, database: str) -> Iterator[IO[bytes]]:
     path = given.resolve()
     if _is_database(path, Path(database).expanduser().resolve()):
         raise InputError(f"{given} is a database or a part of one; export to another file")
+    if path.exists() and not os.access(path, os.W_OK):
+        raise InputError(f"cannot write {given}: it is read-only")
     # Only its owner can read a new file, as with the log itself.
     handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".turnlog-", suffix=".part")
     try:

@@ -33,7 +33,9 @@ def invocation(name: str, run: Run | None, first: Step | None) -> Attributes:
     }
     if run:
         attributes["turnlog.tags"] = run.started.tags or None
-        attributes["turnlog.status"] = run.ending.type.removeprefix("run.") if run.ending else "open"
+        attributes["turnlog.status"] = (
+            run.ending.type.removeprefix("run.") if run.ending else "open"
+        )
     return attributes
 
 
@@ -88,7 +90,12 @@ def tool(use: ToolUse, *, content: bool) -> Attributes:
 
 def instructions(system: str, tools: Iterable[ev.ToolSpec]) -> Attributes:
     definitions = [
-        {"type": "function", "name": t.name, "description": t.description, "parameters": t.parameters}
+        {
+            "type": "function",
+            "name": t.name,
+            "description": t.description,
+            "parameters": t.parameters,
+        }
         for t in tools
     ]
     return {

@@ -12,8 +12,9 @@ from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, Trace
 
 from turnlog import events as ev
 from turnlog.exporters import span_attributes as describe
-from turnlog.exporters.steps import Run, Step, Steps
+from turnlog.exporters.steps import Run, Step, Steps, ToolUse
 from turnlog.projections.rollup import Place, Rollup
+from turnlog.projections.spend import TOOL_ERRORS
 
 
 class Spans:
@@ -83,14 +84,14 @@ class Spans:
                 unsent.append(step)
             elif not (summary or failed):
                 unsent = [step]
-            for use in (use for use in step.tools if use.owned):
-                start = use.started or use.ended or step.ended or step.time
-                end = start if use.outcome == "unknown" else use.ended or start
-                broke = use.outcome in ("error", "invalid", "timeout")
-                failure = (use.outcome, "") if broke else None
-                attributes = describe.tool(use, content=self._content)
-                name, key = use.call.name, (place[0], use.key)
-                yield self._span(place, key, place, name, (start, end), attributes, failure)
+            yield from (self._tool(place, step, use) for use in step.tools if use.owned)
+
+    def _tool(self, place: Place, step: Step, use: ToolUse) -> ReadableSpan:
+        start = use.started or use.ended or step.ended or step.time
+        end = start if use.outcome == "unknown" else use.ended or start
+        failure = (use.outcome, "") if use.outcome in TOOL_ERRORS else None
+        key, attributes = (place[0], use.key), describe.tool(use, content=self._content)
+        return self._span(place, key, place, use.call.name, (start, end), attributes, failure)
 
     def _span(
         self,

@@ -69,6 +69,8 @@ class Steps:
         self.imported: ev.SessionImported | None = None
         self.forked_at = forked_at
         self._agent: dict[int, Step] = {}
+        self._latest: Step  # call of our own, which the machine puts before its ending and tools
+        self._providers: dict[str, str] = {}
         self._unanswered: dict[str, tuple[Step, ToolUse]] = {}
         for record in records:
             self._see_run(record)
@@ -90,6 +92,8 @@ class Steps:
     def _see(self, record: ev.Record) -> None:
         owned = record.seq > self.forked_at
         match record.event:
+            case ev.RunStarted(options=options) | ev.RunResumed(options=options):
+                self._providers = {model.name: model.provider for model in options.models}
             case ev.PromptBuilt(sections=sections, tools=tools):
                 self.tools |= {tool.name: tool for tool in tools or ()}
                 if sections:
@@ -101,8 +105,7 @@ class Steps:
             case ev.ModelRequested() as request:
                 step = self._add(record, "agent")
                 step.counted, step.model, step.request = owned, request.model, request
-                routes = self.runs[-1].started.options.models
-                step.provider = next((r.provider for r in routes if r.name == step.model), "")
+                step.provider, self._latest = self._providers.get(step.model, ""), step
             case ev.CallEnded() as ending:
                 step = self._latest
                 step.ending, step.ended = ending, record.time
@@ -130,7 +133,11 @@ class Steps:
         message, owned = event.message, record.seq > self.forked_at
         if message.role == "tool" and message.call_id in self._unanswered:
             step, use = self._unanswered.pop(message.call_id)
-            use.started, use.ended, use.result = use.started or step.ended, record.time, message.text
+            use.started, use.ended, use.result = (
+                use.started or step.ended,
+                record.time,
+                message.text,
+            )
             use.outcome = "error" if message.is_error else "ok"
         elif message.role != "assistant":
             source: Literal["user", "system"] = "user" if message.role == "user" else "system"
@@ -154,8 +161,6 @@ class Steps:
         self.steps.append(step)
         if source == "agent":
             self._agent[record.seq] = step
-            if record.type == "model.requested":
-                self._latest = step
         return step
 
 
