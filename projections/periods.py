@@ -88,7 +88,7 @@ def _read(text: str, zone: tzinfo | None) -> tuple[date, date]:
     if re.fullmatch(r"\d{4}-?w\d\d", words):
         monday = date.fromisoformat(words.upper())
         return monday, monday + timedelta(days=6)
-    if not re.search(r"\d{4}", text):
+    if re.search(r"\d", text) and not re.search(r"\d{4}", text):
         raise InputError(f"{text[:60]!r} has no four-digit year; {_EXAMPLES}")
     first, last = _calendar(text, day_first=False)
     if not re.match(r"\d{4}", text) and (other := _calendar(text, day_first=True)[0]) != first:

@@ -61,9 +61,9 @@ class UsageReport(Struct):
 
 class ToolRow(Group, kw_only=True):
     calls: int
-    errors: int  # failed, timed out or had invalid arguments
+    errors: int  # failed, or had invalid arguments
     not_run: int  # denied or skipped
-    unknown: int  # still running, or its outcome was lost
+    unknown: int  # still running, or cut off so that its effect is not known
     time_ms: int | None
     time_ms_median: float | None
     time_ms_p95: float | None

@@ -22,6 +22,7 @@ _RUNS = """
 SELECT s.name, r.run, r.tags, p.name, r.parent_run
 FROM proj_runs r JOIN log_sessions s ON s.id = r.session
 LEFT JOIN log_sessions p ON p.name = r.parent_session AND r.seq > s.forked_at
+    AND r.parent_run IN (SELECT run FROM proj_runs)
 WHERE r.tags <> '[]' OR p.name IS NOT NULL
 UNION ALL
 SELECT s.name, NULL, '[]', p.name, NULL

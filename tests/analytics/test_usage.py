@@ -88,7 +88,6 @@ def test_weeks_are_iso_weeks(db):
         ],
         ("2026-01-02", "2026-01-02T00:00+01:00", "2026-01-03T00:00+01:00"),
         ("2 Jan 2026", "2026-01-02T00:00+01:00", "2026-01-03T00:00+01:00"),
-        ("01.02.2026", "2026-02-01T00:00+01:00", "2026-02-02T00:00+01:00"),
         ("02/02/2026", "2026-02-02T00:00+01:00", "2026-02-03T00:00+01:00"),
         ("2026-02", "2026-02-01T00:00+01:00", "2026-03-01T00:00+01:00"),
         ("Feb 2026", "2026-02-01T00:00+01:00", "2026-03-01T00:00+01:00"),
@@ -123,6 +122,7 @@ def test_dates_relative_to_now(db):
     ("filters", "message"),
     [
         ({"since": "01/02/2026"}, "could be 2026-01-02 or 2026-02-01"),
+        ({"since": "1.2.2026 14:00"}, "could be 2026-01-02 or 2026-02-01"),
         ({"until": "31/3/26"}, "--until '31/3/26' has no four-digit year"),
         ({"since": "7"}, "no four-digit year"),
         ({"since": "2026-02-30"}, "is not a date"),
@@ -233,11 +233,12 @@ def test_by_tool(db):
     assert {name: (r["calls"], r["errors"], r["not_run"]) for name, r in rows.items()} == {
         "dump": (2, 1, 0),
         "broken": (1, 1, 0),
-        "hang": (1, 1, 0),
+        "hang": (1, 0, 0),
         "refund": (1, 0, 1),
     }
     assert 400 < rows["dump"]["result_tokens"] < 500
-    assert rows["hang"]["time_ms"] >= 190
+    assert rows["dump"]["time_ms"] is not None
+    assert (rows["hang"]["unknown"], rows["hang"]["time_ms"]) == (1, None)
     assert rows["refund"]["time_ms"] is None
 
 

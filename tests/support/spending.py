@@ -79,3 +79,4 @@ def varied(db):
     with turnlog.open(db) as log:
         log.fork("eventful", at=logs.seqs(log, "eventful", "tool.started")[0], name="fork")
     logs.run(db, "fork", ["From the fork."])
+    logs.run(db, "stuck", [Call("hang"), Call("look_up", "{not json"), "No."], tool_timeout=0.01)
