@@ -1,15 +1,18 @@
-"""Usage reports, and the tallies that add calls up into them, a column at a time."""
+"""Usage reports, and the tallies that become their rows."""
 
-from array import array
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Sequence
-from itertools import compress
-from math import fsum
+from itertools import accumulate
 from typing import Any
 
+import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
 from turnlog.projections.usage import Usage
 
+# Costs are summed as whole numbers, so that the grouping cannot change a total.
+COST_UNITS = 10**12
 TOOL_ERRORS = ("error", "invalid", "timeout")
 
 
@@ -77,116 +80,75 @@ class ToolReport(Struct):
     timezone: str
 
 
-class CallTally:
-    """Its columns: five token counts, cost, whether it failed, first token, tokens a second."""
+class Tally:
+    """Adds up what a database has summed in parts: numbers, then lists of whole numbers as text."""
 
-    def __init__(self) -> None:
-        self.calls = self.unreported = self.failed = 0
-        self.tokens = [0] * 5
-        # Costs are kept and summed exactly, so that their order cannot change a total.
-        self.costs, self.failed_costs = array("d"), array("d")
-        self.waits, self.speeds = array("d"), array("d")
+    def __init__(self, sums: int, lists: int) -> None:
+        self.sums = [0] * sums
+        self.lists: list[list[str]] = [[] for _ in range(lists)]
 
     def add(self, columns: Sequence[Sequence[Any]]) -> None:
-        *tokens, costs, failed, waits, speeds = columns
-        self.calls += len(costs)
-        self.unreported += tokens[0].count(None)
-        for at, column in enumerate(tokens):
-            self.tokens[at] += sum(filter(None, column))
-        self.costs.fromlist(_known(costs))
-        self.waits.fromlist(_known(waits))
-        self.speeds.fromlist(_known(speeds))
-        if failed_costs := list(compress(costs, failed)):
-            self.failed += len(failed_costs)
-            self.failed_costs.fromlist(_known(failed_costs))
-
-    def absorb(self, other: "CallTally") -> None:
-        self.calls += other.calls
-        self.unreported += other.unreported
-        self.failed += other.failed
-        self.tokens = [a + b for a, b in zip(self.tokens, other.tokens, strict=True)]
-        self.costs += other.costs
-        self.failed_costs += other.failed_costs
-        self.waits += other.waits
-        self.speeds += other.speeds
-
-    def row(self, group: dict[str, Any]) -> UsageRow:
-        uncached, output, cache_read, cache_write, reasoning = self.tokens
-        prompt = uncached + cache_read + cache_write
-        wait, speed = _median_and_p95(self.waits), _median_and_p95(self.speeds)
-        return UsageRow(
-            **group,
-            input=uncached,
-            output=output,
-            cache_read=cache_read,
-            cache_write=cache_write,
-            reasoning=reasoning,
-            cost=total_cost(self.costs),
-            calls=self.calls,
-            unreported_calls=self.unreported,
-            unpriced_calls=self.calls - self.unreported - len(self.costs),
-            cache_hit_rate=round(cache_read / prompt, 6) if prompt else None,
-            failed_calls=self.failed,
-            failed_cost=total_cost(self.failed_costs) if self.failed else 0.0,
-            failed_calls_without_cost=self.failed - len(self.failed_costs),
-            first_token_ms_median=wait[0],
-            first_token_ms_p95=wait[1],
-            tokens_per_second_median=speed[0],
-            tokens_per_second_p95=speed[1],
-        )
+        for at, column in enumerate(columns[: len(self.sums)]):
+            self.sums[at] += sum(map(int, filter(None, column)))
+        for texts, column in zip(self.lists, columns[len(self.sums) :], strict=True):
+            texts += filter(None, column)
 
 
-class ToolTally:
-    """Its columns: outcome, milliseconds and result tokens."""
-
-    def __init__(self) -> None:
-        self.calls = self.errors = self.not_run = self.unknown = self.result_tokens = 0
-        self.times = array("d")
-
-    def add(self, columns: Sequence[Sequence[Any]]) -> None:
-        outcomes, times, result_tokens = columns
-        self.calls += len(outcomes)
-        self.errors += sum(map(outcomes.count, TOOL_ERRORS))
-        self.not_run += sum(map(outcomes.count, ("denied", "skipped")))
-        self.unknown += sum(map(outcomes.count, ("unknown", None)))
-        self.result_tokens += sum(filter(None, result_tokens))
-        self.times.fromlist(_known(times))
-
-    def absorb(self, other: "ToolTally") -> None:
-        self.calls += other.calls
-        self.errors += other.errors
-        self.not_run += other.not_run
-        self.unknown += other.unknown
-        self.result_tokens += other.result_tokens
-        self.times += other.times
-
-    def row(self, group: dict[str, Any]) -> ToolRow:
-        median, p95 = _median_and_p95(self.times)
-        return ToolRow(
-            **group,
-            calls=self.calls,
-            errors=self.errors,
-            not_run=self.not_run,
-            unknown=self.unknown,
-            time_ms=round(sum(self.times)) if self.times else None,
-            time_ms_median=median,
-            time_ms_p95=p95,
-            result_tokens=self.result_tokens,
-        )
+def usage_row(tally: Tally, group: dict[str, Any]) -> UsageRow:
+    *tokens, calls, reported, priced, cost, failed, failed_priced, failed_cost = tally.sums
+    uncached, output, cache_read, cache_write, reasoning = tokens
+    prompt = uncached + cache_read + cache_write
+    wait, speed = _median_and_p95(tally.lists[0]), _median_and_p95(tally.lists[1], unit=10)
+    return UsageRow(
+        **group,
+        input=uncached,
+        output=output,
+        cache_read=cache_read,
+        cache_write=cache_write,
+        reasoning=reasoning,
+        cost=cost / COST_UNITS if priced else None,
+        calls=calls,
+        unreported_calls=calls - reported,
+        unpriced_calls=reported - priced,
+        cache_hit_rate=round(cache_read / prompt, 6) if prompt else None,
+        failed_calls=failed,
+        failed_cost=failed_cost / COST_UNITS if failed_priced or not failed else None,
+        failed_calls_without_cost=failed - failed_priced,
+        first_token_ms_median=wait[0],
+        first_token_ms_p95=wait[1],
+        tokens_per_second_median=speed[0],
+        tokens_per_second_p95=speed[1],
+    )
 
 
-def total_cost(costs: Sequence[float]) -> float | None:
-    return round(fsum(costs), 12) if costs else None
+def tool_row(tally: Tally, group: dict[str, Any]) -> ToolRow:
+    calls, errors, not_run, unknown, result_tokens, time_ms = tally.sums
+    median, p95 = _median_and_p95(tally.lists[0])
+    return ToolRow(
+        **group,
+        calls=calls,
+        errors=errors,
+        not_run=not_run,
+        unknown=unknown,
+        time_ms=None if median is None else time_ms,
+        time_ms_median=median,
+        time_ms_p95=p95,
+        result_tokens=result_tokens,
+    )
 
 
-def _known(values: Sequence[Any]) -> list[Any]:
-    return [value for value in values if value is not None]
-
-
-def _median_and_p95(values: Sequence[float]) -> tuple[float | None, float | None]:
+def _median_and_p95(texts: list[str], unit: int = 1) -> tuple[float | None, float | None]:
     """The p95 is by nearest rank, so it is a value that was seen."""
-    if not values:
+    if not texts:
         return None, None
-    ordered, count = sorted(values), len(values)
-    median = (ordered[(count - 1) // 2] + ordered[count // 2]) / 2
-    return round(median, 1), round(ordered[-(-count * 95 // 100) - 1], 1)
+    counts: Counter[int] = Counter()
+    for start in range(0, len(texts), 1024):
+        counts.update(msgspec.json.decode(f"[{','.join(texts[start : start + 1024])}]"))
+    values = sorted(counts)
+    ranks = list(accumulate(map(counts.__getitem__, values)))
+    size = ranks[-1]
+    low, high, p95 = (
+        values[bisect_left(ranks, rank)]
+        for rank in ((size + 1) // 2, size // 2 + 1, -(-size * 95 // 100))
+    )
+    return (low + high) / (2 * unit), p95 / unit

@@ -49,7 +49,7 @@ def _batches(
     rows: list[Any] = []
     size = 0
     for session in sessions:
-        for after in range(session.forked_at, session.head, WINDOW):
+        for after in range(0, session.head, WINDOW):
             page = db.query(f"{sql} ORDER BY seq", (session.name, after, after + WINDOW))
             rows += page
             size += sum(len(row[-1]) for row in page) if view == "events" else 0

@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import tzinfo
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
 from turnlog.events.errors import InputError
-from turnlog.log.analytics_scope import MODEL_CALLS, TOOL_CALLS, Key, Scope, Source
+from turnlog.log.analytics_scope import Scope
+from turnlog.log.analytics_sources import MODEL_CALLS, TOOL_CALLS, Source
 from turnlog.log.base import Base
 from turnlog.projections.periods import PERIODS, Moment
 from turnlog.projections.rollup import Owner
-from turnlog.projections.spend import CallTally, ToolReport, ToolTally, UsageReport
+from turnlog.projections.spend import (
+    ToolReport,
+    ToolRow,
+    UsageReport,
+    UsageRow,
+    tool_row,
+    usage_row,
+)
 
 if TYPE_CHECKING:
     from turnlog.projections.cache import CacheReport
 
-Tally = TypeVar("Tally", CallTally, ToolTally)
+Row = TypeVar("Row", UsageRow, ToolRow)
 
 
 class Filters(TypedDict, total=False):
@@ -36,19 +43,16 @@ class Analytics(Base):
         Rows come in order of time if they have one, and otherwise the most costly first.
         """
         names = grouping(by)
-        scope, tallies, total = self._tally(MODEL_CALLS, CallTally, names, filters)
-        rows = [tally.row(dict(zip(names, key, strict=True))) for key, tally in tallies]
+        rows, total, zone = self._rows(MODEL_CALLS, usage_row, names, filters)
         _sort(rows, names, lambda row: (row.cost or 0, row.input + row.output))
-        overall = total.row({})
-        return UsageReport(overall.usage(), rows, overall, names, scope.zone_name)
+        return UsageReport(total.usage(), rows, total, names, zone)
 
     def tool_usage(self, by: str | Sequence[str] = (), **filters: Unpack[Filters]) -> ToolReport:
         """Each tool's calls, errors, time and result tokens, also by period, session, run, tag."""
         names = tuple(dict.fromkeys((*grouping(by), "tool")))
-        scope, tallies, total = self._tally(TOOL_CALLS, ToolTally, names, filters)
-        rows = [tally.row(dict(zip(names, key, strict=True))) for key, tally in tallies]
+        rows, total, zone = self._rows(TOOL_CALLS, tool_row, names, filters)
         _sort(rows, names, lambda row: (row.result_tokens, row.calls))
-        return ToolReport(total.row({}), rows, names, scope.zone_name)
+        return ToolReport(total, rows, names, zone)
 
     def cache_misses(self, **filters: Unpack[Filters]) -> CacheReport:
         """The calls that paid again for tokens which the cache could have held, and why."""
@@ -67,9 +71,9 @@ class Analytics(Base):
         columns, rows = self._db.user_query(query.removeprefix("\ufeff"))
         return _distinct(columns), (tuple(map(_plain, row)) for row in rows)
 
-    def _tally(
-        self, source: Source, kind: type[Tally], names: tuple[str, ...], filters: Filters
-    ) -> tuple[Scope, list[tuple[Key, Tally]], Tally]:
+    def _rows(
+        self, source: Source, make: Callable[..., Row], names: tuple[str, ...], filters: Filters
+    ) -> tuple[list[Row], Row, str]:
         known = [*PERIODS, *source.labels, *Owner._fields]
         for name in names:
             if name not in known:
@@ -77,15 +81,11 @@ class Analytics(Base):
                     f"cannot group {source.noun} by {name!r}; use {', '.join(known)}"
                     + ("; or tool, for tool calls" if source is MODEL_CALLS else "")
                 )
-        tallies: dict[Key, Tally] = defaultdict(kind)
         with self._db.snapshot():
             scope = Scope(self._db, **filters)
-            for key, columns in scope.groups(source, names):
-                tallies[key].add(columns)
-        total = kind()
-        for tally in tallies.values():
-            total.absorb(tally)
-        return scope, list(tallies.items()), total
+            tallies, total = scope.tallies(source, names)
+        rows = [make(tally, dict(zip(names, key, strict=True))) for key, tally in tallies.items()]
+        return [row for row in rows if row.calls], make(total, {}), scope.zone_name
 
 
 def grouping(by: str | Sequence[str] | None) -> tuple[str, ...]:

@@ -1,12 +1,12 @@
 """Finds the cache misses in a scope, a session at a time."""
 
 from collections import defaultdict
+from math import fsum
 
 from turnlog.core.models.catalog import describe
 from turnlog.events import Rates, Tokens
 from turnlog.log.analytics_scope import Scope
 from turnlog.projections import cache
-from turnlog.projections.spend import total_cost
 from turnlog.store import read
 from turnlog.store.database import Database
 
@@ -39,7 +39,7 @@ def report(db: Database, scope: Scope) -> cache.CacheReport:
 def _sums(misses: list[cache.CacheMiss]) -> tuple[int, float | None, int]:
     costs = [miss.extra_cost for miss in misses if miss.extra_cost is not None]
     tokens = sum(miss.missed_tokens for miss in misses)
-    return tokens, total_cost(costs) if misses else 0.0, len(misses) - len(costs)
+    return tokens, round(fsum(costs), 12) if costs or not misses else None, len(misses) - len(costs)
 
 
 def _listed_rates(model: str, used: Tokens) -> Rates | None:

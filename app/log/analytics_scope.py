@@ -3,18 +3,20 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from datetime import tzinfo
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import msgspec
 
 from turnlog.events.errors import InputError
+from turnlog.log.analytics_sources import Source
 from turnlog.projections import periods
 from turnlog.projections.rollup import Origin, Owner, Place, Rollup
+from turnlog.projections.spend import Tally
 from turnlog.store import read
 from turnlog.store.database import Database
 
-PAGE = 4096
+PAGE = 128  # sessions
 Key = tuple[str | None, ...]
 
 # A fork that resumes an inherited run is no sub-agent, and a parent may be in another log.
@@ -67,30 +69,41 @@ class Scope:
         wanted = self.rollup.sessions() if self.narrowed else None
         return [key for key, name in self.names.items() if wanted is None or name in wanted]
 
-    def groups(
-        self, source: "Source", by: Sequence[str]
-    ) -> Iterator[tuple[Key, Sequence[Sequence[Any]]]]:
-        """Each group with the columns of some of its rows. A group comes many times."""
+    def tallies(self, source: Source, by: Sequence[str]) -> tuple[dict[Key, Tally], Tally]:
+        """Each group's, and the total. The database sums finer groups, which are merged here."""
         stored = {name: source.labels[name] for name in by if name in source.labels}
         if any(name in periods.PERIODS for name in by):
             stored["slot"] = f"{source.time} / {periods.SLOT_MS}"
         if self.narrowed or any(name in Owner._fields for name in by):
             stored |= {"session": "session", "run": "run"}
-        width = len(stored)
-        key_of = self._keys(list(stored), by)
-        for page in self._pages(source, [*stored.values(), *source.figures]):
+        width, key_of = len(stored), self._keys(list(stored), by)
+        sql = source.query(list(stored.values()), postgres="://" in self._db.name)
+        empty = partial(Tally, len(source.sums), len(source.lists))
+        tallies: dict[Key, Tally] = defaultdict(empty)
+        for first, last in self._spans():
             grouped = defaultdict(list)
-            for row in page:
-                grouped[key_of(row[:width])].append(row)
+            for row in self._db.query(sql, (first, last, self.start, self.end)):
+                grouped[key_of(row[:width])].append(row[width:])
             for key, rows in grouped.items():
                 if key is not None:
-                    yield key, list(zip(*rows, strict=True))[width : -len(source.key)]
+                    tallies[key].add(list(zip(*rows, strict=True)))
+        total = empty()
+        for tally in tallies.values():
+            total.add([*([number] for number in tally.sums), *tally.lists])
+        return tallies, total
+
+    def _spans(self) -> Iterator[tuple[int, int]]:
+        """A few sessions at a time, since many small sorts are quicker than one large one."""
+        ids, size = self.session_ids(), 1 if self.narrowed else PAGE
+        for start in range(0, len(ids), size):
+            yield ids[start], ids[start : start + size][-1]
 
     def _keys(self, stored: list[str], by: Sequence[str]) -> Callable[[Any], Key | None]:
-        day_of = lru_cache(2**16)(lambda slot: periods.day_of(slot, self.zone))
-        dated = [(name, periods.PERIODS[name]) for name in by if name in periods.PERIODS]
+        @lru_cache(2**16)
+        def dates(slot: int) -> dict[str, str]:
+            day = periods.day_of(slot, self.zone)
+            return {name: label(day) for name, label in periods.PERIODS.items() if name in by}
 
-        @lru_cache(2**12)
         def key_of(values: tuple[Any, ...]) -> Key | None:
             labels = dict(zip(stored, values, strict=True))
             if "session" in labels:
@@ -98,65 +111,8 @@ class Scope:
                 if owner is None:
                     return None
                 labels |= owner._asdict()
-            for name, label in dated:
-                labels[name] = label(day_of(labels["slot"]))
+            if "slot" in labels:
+                labels |= dates(labels["slot"])
             return tuple([labels[name] for name in by])
 
         return key_of
-
-    def _pages(self, source: "Source", columns: list[str]) -> Iterator[list[Any]]:
-        key, size = ", ".join(source.key), len(source.key)
-        sql = (
-            f"SELECT {', '.join(columns)}, {key} FROM {source.table}"
-            f" WHERE ({key}) > ({', '.join('?' * size)}) AND session <= ?"
-            f" AND {source.time} >= ? AND {source.time} < ? ORDER BY {key} LIMIT {PAGE}"
-        )
-        spans = [(one, one) for one in self.session_ids()] if self.narrowed else [(0, 2**62)]
-        for first, last in spans:
-            after = (first, *[-1] * (size - 1))
-            while page := self._db.query(sql, (*after, last, self.start, self.end)):
-                yield page
-                after = page[-1][-size:]
-
-
-class Source(msgspec.Struct, frozen=True):
-    """A table of calls, in SQL expressions."""
-
-    noun: str
-    table: str
-    key: tuple[str, ...]
-    time: str
-    labels: dict[str, str]  # what it can be grouped by, besides periods and owners
-    figures: tuple[str, ...]  # the columns of its tally
-
-
-MODEL_CALLS = Source(
-    "model calls",
-    "proj_model_calls",
-    ("session", "seq"),
-    "started",
-    {"model": "model", "provider": "provider", "purpose": "purpose"},
-    (
-        *("input", "output", "cache_read", "cache_write", "reasoning"),
-        "CASE WHEN input IS NOT NULL THEN cost END",
-        "status = 'failed'",
-        "first_token_ms",
-        "CASE WHEN status = 'responded' AND output > 0 AND ended - started > first_token_ms"
-        " THEN CAST(output AS DOUBLE PRECISION) * 1000 / (ended - started - first_token_ms) END",
-    ),
-)
-TOOL_CALLS = Source(
-    "tool calls",
-    "proj_tool_calls",
-    ("session", "seq", "position"),
-    # An imported call with no result has only the time of the reply that made it.
-    "coalesce(started, ended, (SELECT time FROM log_events e"
-    " WHERE e.session = proj_tool_calls.session AND e.seq = proj_tool_calls.seq))",
-    {"tool": "name"},
-    (
-        "outcome",
-        # A lost call ends when the next run closes it, which says nothing of its length.
-        "CASE WHEN outcome <> 'unknown' AND ended >= started THEN ended - started END",
-        "result_tokens",
-    ),
-)

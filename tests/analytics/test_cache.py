@@ -67,10 +67,9 @@ def test_a_compaction(db):
 
 
 def test_only_a_repair_of_sent_messages_is_a_cause(db):
-    big = [Call("dump", {"size": 20_000})]
-    script = Reply(calls=big, usage=COLD), Reply("Done.", usage=COLD)
+    script = Reply(calls=[Call("dump", {"size": 20_000})], usage=COLD), Reply("Done.", usage=COLD)
     ask(db, *script, tools=[logs.dump], context_window=100_000)
-    ask(db, Reply("Again.", usage=COLD), tools=[logs.dump], context_window=40_000)
+    ask(db, Reply("Again.", usage=COLD), tools=[logs.dump], context_window=25_000)
     with turnlog.open(db) as log:
         new, old = logs.seqs(log, "s", "repair.applied")
     assert [miss.cause for miss in misses(db)] == ["unknown", "repair"]

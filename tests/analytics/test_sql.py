@@ -76,8 +76,9 @@ def test_only_reading_is_allowed(each_store, tmp_path, statement):
 
 
 def test_refusals_exit_2(varied_file, tmp_path):
-    for statement in "DELETE FROM log_events", "DELETE FROM events", f"ATTACH '{tmp_path}/x' AS x":
+    for statement in "DELETE FROM log_events", f"ATTACH '{tmp_path}/x' AS x":
         assert "read-only" in cli.refused("sql", statement, "--db", varied_file)
+    assert "cannot modify" in cli.refused("sql", "DELETE FROM events", "--db", varied_file)
     assert "no such column: nope" in cli.refused("sql", "SELECT nope", "--db", varied_file)
 
 
