@@ -23,6 +23,7 @@ from turnlog.core.tools.function import as_tool
 from turnlog.core.tools.mcp import McpServer
 from turnlog.core.tools.output import OutputType
 from turnlog.core.tools.threads import in_thread
+from turnlog.events.codec import clean_text
 from turnlog.events.errors import InputError
 from turnlog.store import inbox, read
 from turnlog.store.appender import check_name
@@ -118,6 +119,7 @@ class Agent:
                 None if thinking == "off" else thinking,
                 given,
                 approve_all=bool(yes),
+                workspace=clean_text(str(folder)) if folder else None,
             )
             return Setup(
                 options=options,

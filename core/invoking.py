@@ -7,6 +7,7 @@ from threading import Lock
 from typing import Any
 
 from turnlog.core.images import LoadedImages, load_images
+from turnlog.core.tasks import within
 from turnlog.core.tooling import UNKNOWN, arguments_of
 from turnlog.core.tools.seam import Tool, ToolContext, ToolOutput
 from turnlog.core.tools.threads import in_thread
@@ -41,8 +42,8 @@ async def invoke(
         return ToolFinished(index, call.name, "invalid", "Error: this tool is gone."), {}
     seconds = tool.timeout or run.options.tool_timeout
     try:
-        async with asyncio.timeout(seconds):
-            output = await tool.invoke(arguments_of(call), view)
+        running = tool.invoke(arguments_of(call), view)
+        output = await (within(seconds, running) if seconds else running)
         progress.flush()
     except TimeoutError:
         progress.flush()

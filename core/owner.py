@@ -55,13 +55,11 @@ class Owner:
     def can_resume(self) -> bool:
         """Whether the open run is one that this agent could have started."""
         run, context, setup = self.state.run, self.state.context, self._setup
-        ours = {section.name: section.text for section in self._sections(None, None)}
-        theirs = {section.name: section.text for section in context.sections}
         return (
             not (run.inherited or run.started.parent)
             and run.options.models[0].name == setup.options.models[0].name
             and context.tools.keys() <= setup.tools.keys()
-            and ours.get("workspace") == theirs.get("workspace")
+            and run.options.workspace == setup.options.workspace
         )
 
     async def run(

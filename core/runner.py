@@ -15,14 +15,12 @@ from turnlog.core.decide import awaits_output_check, decide
 from turnlog.core.invoking import call_key, invoke
 from turnlog.core.nesting import ENCLOSING, Enclosing
 from turnlog.core.setup import Approver, Setup
-from turnlog.core.tasks import to_the_end
+from turnlog.core.tasks import CLEAN_UP_SECONDS, to_the_end
 from turnlog.core.tools.output import OutputType
 from turnlog.projections.reply_stream import visible_text
 from turnlog.store.appender import now
 from turnlog.store.inbox import Letter
 from turnlog.store.journal import Journal
-
-CLEAN_UP_SECONDS = 0.5  # for a cancelled tool, before it is left behind
 
 Observation = tuple[ev.Event, Mapping[str, bytes] | None]
 

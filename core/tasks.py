@@ -1,10 +1,12 @@
-"""Cleaning up in spite of cancellation."""
+"""Cleaning up in spite of cancellation, and giving up on work that ignores it."""
 
 import asyncio
 from collections.abc import Awaitable
 from typing import TypeVar
 
 T = TypeVar("T")
+
+CLEAN_UP_SECONDS = 0.5  # for a cancelled tool, before it is left behind
 
 
 async def to_the_end(work: Awaitable[T]) -> T:
@@ -21,3 +23,16 @@ async def to_the_end(work: Awaitable[T]) -> T:
             task.exception()
         raise cancelled
     return task.result()
+
+
+async def within(seconds: float, work: Awaitable[T]) -> T:
+    """Like `asyncio.wait_for`, which would wait for ever on work that swallows its cancellation."""
+    task = asyncio.ensure_future(work)
+    try:
+        await asyncio.wait([task], timeout=seconds)
+        if task.done():
+            return task.result()
+        raise TimeoutError
+    finally:
+        if task.cancel():
+            await asyncio.wait([task], timeout=CLEAN_UP_SECONDS)

@@ -32,6 +32,7 @@ class Options(Value, frozen=True):
     params: dict[str, Any] = {}
     output_schema: dict[str, Any] | None = None
     approve_all: bool = False
+    workspace: str | None = None
 
 
 class Parent(Value, frozen=True):

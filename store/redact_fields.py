@@ -55,6 +55,7 @@ _NAMES: dict[str, Fields] = {
 # They say who did what, not what was said: a secret is masked in them, and an erasure keeps them.
 _LABELS: Fields = {
     ev.RunStarted: ("tags",),
+    ev.Options: ("workspace",),
     ev.ModelChoice: ("api_base",),
     ev.ModelResponded: ("response_id",),
     ev.ApprovalDecided: ("by",),

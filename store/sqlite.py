@@ -46,6 +46,8 @@ class Sqlite:
             self.path.touch(0o600)
         options = "mode=rw"
         if not (os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)):
+            if access != "read":
+                raise InputError(f"cannot write to {self.name}: it or its folder is read-only")
             # With no write-ahead log there is no writer, and no index file needs making.
             options = "mode=ro" if os.path.exists(f"{self.path}-wal") else "immutable=1"
         return sqlite3.connect(

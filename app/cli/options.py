@@ -148,17 +148,13 @@ def agent_from(settings: Settings, **keywords: Any) -> "Agent":
 
 
 def tools_for(settings: Settings) -> "list[Tool]":
-    from turnlog.core.skills import FOLDERS
     from turnlog.core.tools.builtin import builtin_tools
     from turnlog.core.tools.loading import load_tools
 
     tools = []
     for name in dict.fromkeys(settings.get("tools", ["builtin"])):
         if name == "builtin":
-            root = Path(os.path.realpath(os.path.expanduser(settings["workspace"] or ".")))
-            # A link named like a skill folder must not open the rest of the disk to `read`.
-            skills = [Path(os.path.realpath(root / folder)) for folder in FOLDERS]
-            tools += builtin_tools(root, read_also=[s for s in skills if s.is_relative_to(root)])
+            tools += builtin_tools(settings["workspace"] or ".")
         elif name != "none":
             with redirect_stdout(sys.stderr):
                 tools += load_tools(Path(name))

@@ -23,7 +23,6 @@ _LIMITS = (
     *("max_turns", "max_retries", "max_repeats", "retry_delay", "max_cost"),
     *("timeout", "idle_timeout", "tool_timeout"),
 )
-_WORKSPACE = re.compile(r"The workspace is (.*)\. Relative paths", re.DOTALL)
 
 
 def find(db: str | None, options: Mapping[str, Any], session: str) -> tuple[str, SessionState]:
@@ -36,9 +35,7 @@ def settings_of(state: SessionState, db: str, options: Mapping[str, Any]) -> Set
         return settings_for(db, options)
     run = state.run.options
     logged = {name: getattr(run, name) for name in _LIMITS}
-    sections = {section.name: section.text for section in state.context.sections}
-    found = _WORKSPACE.search(sections.get("workspace", ""))
-    logged |= {"workspace": found and found[1], "system": None, "output_schema": None}
+    logged |= {"workspace": run.workspace, "system": None, "output_schema": None}
     first = run.models[0]
     same_model = options["model"] in (None, first.name) and first.transport != "local"
     if same_model:

@@ -1,6 +1,6 @@
 """The tools that the command line offers unless it is given others."""
 
-from collections.abc import Sequence
+import os
 from functools import partial
 from pathlib import Path
 
@@ -13,12 +13,9 @@ from turnlog.core.tools.search import find, grep, ls
 from turnlog.events.errors import InputError
 
 
-def builtin_tools(workspace: Path, *, read_also: Sequence[Path] = ()) -> list[Tool]:
-    """`read_also` names folders outside the workspace that `read` alone may reach."""
-    if not workspace.is_dir():
+def builtin_tools(workspace: str | os.PathLike[str]) -> list[Tool]:
+    """read, ls, grep, find, write, edit and bash. The last three need approval."""
+    root = Path(os.path.realpath(os.path.expanduser(workspace)))
+    if not root.is_dir():
         raise InputError(f"the workspace {workspace} is not a folder")
-    root = workspace.resolve()
-    return [
-        as_tool(partial(read, root, tuple(folder.resolve() for folder in read_also))),
-        *(as_tool(partial(each, root)) for each in (ls, grep, find, write, edit, bash)),
-    ]
+    return [as_tool(partial(each, root)) for each in (read, ls, grep, find, write, edit, bash)]

@@ -30,12 +30,11 @@ REACH_BYTES = 256 << 20
 )
 def read(
     workspace: Path,
-    also: tuple[Path, ...],
     path: Annotated[str, "Relative to the workspace, or absolute."],
     offset: Annotated[int, Meta(ge=0), "The first line to show, counted from 1."] = 1,
     limit: Annotated[int, Meta(ge=1), "How many lines to show."] = PAGE_LINES,
 ) -> str | list[str | RawImage]:
-    file = inside(workspace, path, also)
+    file = inside(workspace, path)
     if file.suffix.lower() in IMAGE_SUFFIXES:
         return [f"Image {path}", RawImage(read_whole(file, IMAGE_BYTES), path)]
     offset = max(offset, 1)

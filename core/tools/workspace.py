@@ -17,10 +17,10 @@ PAGE_BYTES = 50 * 1024
 _changing = threading.Lock()
 
 
-def inside(workspace: Path, path: str, also: Iterable[Path] = ()) -> Path:
-    """`path` with its links resolved, if that lies in the workspace or a folder of `also`."""
+def inside(workspace: Path, path: str) -> Path:
+    """`path` with its links resolved, if that lies in the workspace."""
     real = Path(os.path.realpath(workspace / os.path.expanduser(path)))
-    if not any(real.is_relative_to(folder) for folder in (workspace, *also)):
+    if not real.is_relative_to(workspace):
         raise ToolError(f"{path} is outside the workspace, {workspace}.")
     return real
 

@@ -2,6 +2,7 @@ import asyncio
 import subprocess
 import sys
 import threading
+from contextlib import suppress
 
 import pytest
 
@@ -84,10 +85,13 @@ turnlog.Agent(model, db={str(db)!r}, tools=[stuck], tool_timeout=0.05).run_sync(
     assert logged(db, "tool.finished")[0].outcome == "unknown"
 
 
-async def test_a_tool_that_times_out_has_an_unknown_outcome(db, serve):
+@pytest.mark.parametrize("ignored", [(), asyncio.CancelledError])
+async def test_a_tool_that_times_out_has_an_unknown_outcome(db, serve, ignored):
     @tool(timeout=0.05)
     async def slow() -> str:
-        await asyncio.sleep(60)
+        with suppress(ignored):
+            await asyncio.Event().wait()
+        await asyncio.Event().wait()
 
     server = serve([Call("slow"), "Done."])
     assert (await agent_for(server, db, tools=[slow]).run("Go.")).text == "Done."

@@ -12,7 +12,7 @@ def workspace(tmp_path):
 
 @pytest.fixture
 def use(workspace):
-    tools = builtin_tools(workspace, read_also=[workspace.parent / "skills"])
+    tools = builtin_tools(workspace)
     by_name = {tool.spec.name: tool for tool in tools}
 
     def use(name, progress=lambda text: None, **arguments):

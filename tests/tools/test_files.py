@@ -39,14 +39,6 @@ async def test_no_path_leaves_the_workspace(use, workspace, name):
     assert (await use("find", pattern="a")).text == "[No matches.]"
 
 
-async def test_only_read_reaches_the_extra_folders(use, workspace):
-    (workspace.parent / "skills").mkdir()
-    (workspace.parent / "skills/a").write_text("private")
-    for name, arguments in FILE_TOOLS.items():
-        output = await use(name, path="../skills/a", **arguments)
-        assert (output.outcome == "ok") == (name == "read")
-
-
 @pytest.mark.parametrize("line", ["short", "é" * 300])
 async def test_pages_add_up_to_the_file(use, workspace, line):
     lines = [f"{number} {line}" for number in range(2500)]
