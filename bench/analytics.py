@@ -23,6 +23,7 @@ from pathlib import Path
 import turnlog
 
 TARGET = 3
+ZONE = "Europe/Berlin"  # with summer time, which the bare query need not handle
 DAY = 86_400_000
 FIRST_DAY = 20_454 * DAY  # 2026-01-01
 CALLS_A_SESSION = 50
@@ -74,8 +75,8 @@ def bare_query(db: Path) -> tuple[float, list[tuple]]:
 
 def usage(db: Path, *flags: str) -> tuple[float, float, bytes]:
     """CPU seconds, peak MiB and output."""
-    command = [sys.executable, "-m", "turnlog", "usage", "--by", "day,model", "--tz", "UTC"]
-    with subprocess.Popen([*command, "--db", db, *flags], stdout=subprocess.PIPE) as process:
+    command = [sys.executable, "-m", "turnlog", "usage", "--by", "day,model", "--db", db, *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         output = process.stdout.read()
         _, status, used = os.wait4(process.pid, 0)
     if status:
@@ -104,10 +105,11 @@ def main() -> int:
         full, empty = Path(folder, "full.db"), Path(folder, "empty.db")
         fill(full, options.calls)
         fill(empty, 0)
-        if not agree(bare_query(full)[1], json.loads(usage(full, "--json")[2])):
+        if not agree(bare_query(full)[1], json.loads(usage(full, "--json", "--tz", "UTC")[2])):
             sys.exit("usage and the bare query disagree")
         samples = [
-            (bare_query(full)[0], usage(empty)[0], *usage(full)[:2]) for _ in range(options.repeats)
+            (bare_query(full)[0], usage(empty)[0], *usage(full, "--tz", ZONE)[:2])
+            for _ in range(options.repeats)
         ]
     bare, start_up, whole, memory = map(statistics.median, zip(*samples, strict=True))
     ratio = (whole - start_up) / bare

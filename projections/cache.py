@@ -144,7 +144,7 @@ def _miss(
 ) -> CacheMiss:
     unknown = "the transcript does not record its requests"
     if call.number is not None:
-        unknown = "nothing changed in the request; the provider did not use its cache"
+        unknown = "nothing changed in the request, yet the provider did not use its cache"
     ranked = sorted(dict.fromkeys(changes), key=lambda change: get_args(MissCause).index(change[0]))
     return CacheMiss(
         session,

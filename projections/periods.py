@@ -1,6 +1,7 @@
 """Time zones, calendar periods, and dates as users type them. A zone of None is the local one."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from typing import Literal
@@ -10,8 +11,7 @@ from turnlog.events.errors import InputError
 Moment = str | date | datetime
 Bound = Literal["since", "until"]
 
-# Every zone's offset, and every change of it, falls on a quarter of an hour.
-SLOT_MS = 15 * 60_000
+DAY = 86_400  # seconds
 PERIODS: dict[str, Callable[[date], str]] = {
     "day": date.isoformat,
     "week": lambda day: "{}-W{:02}".format(*day.isocalendar()),
@@ -53,8 +53,26 @@ def zone_named(name: str | tzinfo | None) -> tzinfo | None:
     raise InputError(f"unknown time zone {name!r}; name one like Europe/Berlin, UTC or +05:30")
 
 
-def day_of(slot: int, zone: tzinfo | None) -> date:
-    return datetime.fromtimestamp(slot * SLOT_MS // 1000, zone).date()
+def offsets(zone: tzinfo | None) -> list[tuple[int, int]]:
+    """Each of the zone's offsets from 1970 to 2100, after the time when it begins, in seconds."""
+
+    def offset(second: int) -> int:
+        clock = datetime.fromtimestamp(second, zone).replace(tzinfo=UTC)
+        return round(clock.timestamp()) - second
+
+    found, step = [(0, offset(0))], 6 * DAY  # no zone changes its clocks twice in a step
+    for end in range(step, 130 * 366 * DAY, step):
+        if (new := offset(end)) != found[-1][1]:
+            seconds = range(end - step, end + 1)
+            at = bisect_left(seconds, True, key=lambda second: offset(second) != found[-1][1])
+            found.append((seconds[at], new))
+    return found
+
+
+def labels(day: int) -> dict[str, str]:
+    """The periods of the day with this number, from 1970."""
+    named = date(1970, 1, 1) + timedelta(days=day)
+    return {name: label(named) for name, label in PERIODS.items()}
 
 
 def milliseconds(moment: Moment, bound: Bound, zone: tzinfo | None) -> int:

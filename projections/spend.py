@@ -87,11 +87,11 @@ class Tally:
         self.sums = [0] * sums
         self.lists: list[list[str]] = [[] for _ in range(lists)]
 
-    def add(self, columns: Sequence[Sequence[Any]]) -> None:
-        for at, column in enumerate(columns[: len(self.sums)]):
-            self.sums[at] += sum(map(int, filter(None, column)))
-        for texts, column in zip(self.lists, columns[len(self.sums) :], strict=True):
-            texts += filter(None, column)
+    def add(self, part: Sequence[Any]) -> None:
+        self.sums = [so_far + int(more or 0) for so_far, more in zip(self.sums, part, strict=False)]
+        for texts, text in zip(self.lists, part[len(self.sums) :], strict=True):
+            if text:
+                texts.append(text)
 
 
 def usage_row(tally: Tally, group: dict[str, Any]) -> UsageRow:
@@ -142,8 +142,8 @@ def _median_and_p95(texts: list[str], unit: int = 1) -> tuple[float | None, floa
     if not texts:
         return None, None
     counts: Counter[int] = Counter()
-    for start in range(0, len(texts), 1024):
-        counts.update(msgspec.json.decode(f"[{','.join(texts[start : start + 1024])}]"))
+    for text in texts:
+        counts.update(msgspec.json.decode(f"[{text}]"))
     values = sorted(counts)
     ranks = list(accumulate(map(counts.__getitem__, values)))
     size = ranks[-1]

@@ -1,5 +1,6 @@
 """A table whose rows end in bars, and the figures in its cells."""
 
+import re
 import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -27,7 +28,9 @@ def show_chart(header: Line, lines: Sequence[Line], total: Sequence[str]) -> Non
     footer = Line(["total", *[""] * (len(texts) - 1)], total)
     cells = [[*map(one_line, line.labels), *line.figures] for line in (header, *lines, footer)]
     room = sheets.screen_width()
-    widths = sheets.column_widths(cells, texts, room - len(sheets.GAP) - SHORTEST_BAR)
+    # A session's name is for typing, so it comes before the bar.
+    kept = 0 if "session" in header.labels else len(sheets.GAP) + SHORTEST_BAR
+    widths = sheets.column_widths(cells, texts, room - kept)
     used = sheets.line_width(widths) + len(sheets.GAP)
     span = min(max(PAGE_WIDTH - used, 2 * SHORTEST_BAR), room - used, LONGEST_BAR)
     largest = max(line.size or 0 for line in lines)
@@ -76,8 +79,8 @@ def wrapped(text: str, indent: int) -> list[str]:
 
 
 def short_models(models: Iterable[str]) -> dict[str, str]:
-    """Without their providers, where that tells them apart."""
-    ends = {model: model.rpartition("/")[2] for model in models}
+    """Without their providers and dates, where that still tells them apart."""
+    ends = {model: re.sub(r".*/|-\d{8}$", "", model) for model in models}
     shared = Counter(ends.values())
     return {model: end if end and shared[end] == 1 else model for model, end in ends.items()}
 

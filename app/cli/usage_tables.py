@@ -16,7 +16,7 @@ from turnlog.projections.spend import Group, ToolReport, ToolRow, UsageReport, U
 def show_usage(report: UsageReport, speed: bool) -> None:
     total = report.overall
     if not total.calls:
-        return click.echo("No model calls. `turnlog run` and `turnlog import` add them.")
+        return click.echo("No model calls found.")
     if report.by:
         (_speed_chart if speed else _cost_chart)(report)
         click.echo()
@@ -53,7 +53,7 @@ def _speed_chart(report: UsageReport) -> None:
         speeds = row.tokens_per_second_median, row.tokens_per_second_p95
         return [
             f"{row.failed_calls:,}",
-            money(row.failed_cost),
+            money(row.failed_cost) if row.failed_calls else "",
             _time(row.first_token_ms_median),
             _time(row.first_token_ms_p95),
             *(UNKNOWN if speed is None else compact(speed) for speed in speeds),
@@ -98,7 +98,7 @@ def _facts(total: UsageRow) -> Iterator[tuple[str, str]]:
 def show_tools(report: ToolReport) -> None:
     total = report.total
     if not total.calls:
-        return click.echo("No tool calls.")
+        return click.echo("No tool calls found.")
 
     def figures(row: ToolRow) -> list[str]:
         times = map(_time, (row.time_ms, row.time_ms_median, row.time_ms_p95))
@@ -120,7 +120,7 @@ def show_tools(report: ToolReport) -> None:
 
 def show_cache(report: CacheReport, timezone: str | None) -> None:
     if not report.misses:
-        return click.echo("No cache misses.")
+        return click.echo("No cache misses found.")
     zone, session = zone_named(timezone), None
     money = chart.money_column([report.extra_cost])
     for miss in report.misses:
@@ -132,7 +132,8 @@ def show_cache(report: CacheReport, timezone: str | None) -> None:
             f"  {when:%Y-%m-%d %H:%M}  {_place(miss):<11}  {compact(miss.missed_tokens):>5} tokens"
             f"  {money(miss.extra_cost):>8}  {click.style(_words(miss.cause), fg='yellow')}"
         )
-        click.secho("\n".join(chart.wrapped(miss.detail, 20)), dim=True)
+        if miss.cause != "unknown":
+            click.secho("\n".join(chart.wrapped(miss.detail, 20)), dim=True)
     lines = [
         Line(
             [_words(row.cause)],
@@ -144,6 +145,9 @@ def show_cache(report: CacheReport, timezone: str | None) -> None:
     total = [f"{len(report.misses):,}", compact(report.missed_tokens), money(report.extra_cost)]
     click.echo()
     chart.show_chart(Line(["cause"], ["misses", "tokens", "extra cost"]), lines, total)
+    reasons = dict.fromkeys(miss.detail for miss in report.misses if miss.cause == "unknown")
+    if reasons:
+        chart.show_hint(f"Where the cause is unknown, {', or '.join(reasons)}.")
     if report.unpriced_misses:
         chart.show_hint(f"With no known price for the cache: {report.unpriced_misses:,} of these.")
     return None

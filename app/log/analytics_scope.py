@@ -1,9 +1,9 @@
 """Which calls a report covers, read a page at a time and sorted into groups."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import tzinfo
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from typing import Any
 
 import msgspec
@@ -73,23 +73,19 @@ class Scope:
         """Each group's, and the total. The database sums finer groups, which are merged here."""
         stored = {name: source.labels[name] for name in by if name in source.labels}
         if any(name in periods.PERIODS for name in by):
-            stored["slot"] = f"{source.time} / {periods.SLOT_MS}"
+            stored["day"] = source.day(periods.offsets(self.zone))
         if self.narrowed or any(name in Owner._fields for name in by):
             stored |= {"session": "session", "run": "run"}
-        width, key_of = len(stored), self._keys(list(stored), by)
         sql = source.query(list(stored.values()), postgres="://" in self._db.name)
         empty = partial(Tally, len(source.sums), len(source.lists))
         tallies: dict[Key, Tally] = defaultdict(empty)
-        for first, last in self._spans():
-            grouped = defaultdict(list)
-            for row in self._db.query(sql, (first, last, self.start, self.end)):
-                grouped[key_of(row[:width])].append(row[width:])
-            for key, rows in grouped.items():
-                if key is not None:
-                    tallies[key].add(list(zip(*rows, strict=True)))
         total = empty()
-        for tally in tallies.values():
-            total.add([*([number] for number in tally.sums), *tally.lists])
+        for first, last in self._spans():
+            for row in self._db.query(sql, (first, last, self.start, self.end)):
+                key = self._key(dict(zip(stored, row, strict=False)), by)
+                if key is not None:
+                    tallies[key].add(row[len(stored) :])
+                    total.add(row[len(stored) :])
         return tallies, total
 
     def _spans(self) -> Iterator[tuple[int, int]]:
@@ -98,21 +94,13 @@ class Scope:
         for start in range(0, len(ids), size):
             yield ids[start], ids[start : start + size][-1]
 
-    def _keys(self, stored: list[str], by: Sequence[str]) -> Callable[[Any], Key | None]:
-        @lru_cache(2**16)
-        def dates(slot: int) -> dict[str, str]:
-            day = periods.day_of(slot, self.zone)
-            return {name: label(day) for name, label in periods.PERIODS.items() if name in by}
-
-        def key_of(values: tuple[Any, ...]) -> Key | None:
-            labels = dict(zip(stored, values, strict=True))
-            if "session" in labels:
-                owner = self.rollup.owner((self.names[labels["session"]], labels["run"]))
-                if owner is None:
-                    return None
-                labels |= owner._asdict()
-            if "slot" in labels:
-                labels |= dates(labels["slot"])
-            return tuple([labels[name] for name in by])
-
-        return key_of
+    def _key(self, labels: dict[str, Any], by: Sequence[str]) -> Key | None:
+        """None for calls that are out of scope."""
+        if "session" in labels:
+            owner = self.rollup.owner((self.names[labels["session"]], labels["run"]))
+            if owner is None:
+                return None
+            labels |= owner._asdict()
+        if "day" in labels:
+            labels |= periods.labels(labels["day"])
+        return tuple(labels[name] for name in by)

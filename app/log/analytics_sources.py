@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from turnlog.projections.periods import DAY
 from turnlog.projections.spend import COST_UNITS, TOOL_ERRORS
 
 
@@ -13,6 +14,18 @@ class Source(NamedTuple):
     labels: dict[str, str]  # what it can be grouped by, besides periods and owners
     sums: tuple[str, ...]
     lists: tuple[str, ...]  # whole numbers whose median is wanted
+
+    def day(self, offsets: Sequence[tuple[int, int]]) -> str:
+        """The number of a call's day, in a zone with these offsets. SQLite knows no zones."""
+
+        def search(part: Sequence[tuple[int, int]]) -> str:
+            if len(part) == 1:
+                return str(part[0][1] * 1000)
+            half = len(part) // 2
+            earlier, later = search(part[:half]), search(part[half:])
+            return f"CASE WHEN {self.time} < {part[half][0] * 1000} THEN {earlier} ELSE {later} END"
+
+        return f"({self.time} + {search(offsets)}) / {DAY * 1000}"
 
     def query(self, labels: Sequence[str], *, postgres: bool) -> str:
         """Its parameters are the first and last session, then the start and end of the time."""
@@ -53,10 +66,10 @@ MODEL_CALLS = Source(
 _LENGTH = "CASE WHEN outcome <> 'unknown' AND ended >= started THEN ended - started END"
 TOOL_CALLS = Source(
     "tool calls",
-    "proj_tool_calls",
     # An imported call with no result has only the time of the reply that made it.
-    "coalesce(started, ended, (SELECT time FROM log_events e"
-    " WHERE e.session = proj_tool_calls.session AND e.seq = proj_tool_calls.seq))",
+    "(SELECT t.*, coalesce(started, ended, e.time) AS began FROM proj_tool_calls t"
+    " LEFT JOIN log_events e ON e.session = t.session AND e.seq = t.seq) AS calls",
+    "began",
     {"tool": "name"},
     (
         "count(*)",

@@ -11,7 +11,8 @@ from support.cli import turnlog as cli
 from support.spending import append, at, delegate, spend
 from turnlog import InputError
 from turnlog import events as ev
-from turnlog.projections.periods import milliseconds, zone_named
+from turnlog.log.analytics_sources import MODEL_CALLS
+from turnlog.projections.periods import labels, milliseconds, offsets, zone_named
 from turnlog.testing import Call, Reply
 
 
@@ -57,6 +58,22 @@ def test_a_day_ends_at_its_zones_midnight(db, zone, last_of_day, day):
     assert calls_by(db, "day", timezone=zone) == {day: 1, after: 1}
     assert calls_by(db, "session", timezone=zone, until=day) == {"s": 1}
     assert calls_by(db, "session", timezone=zone, since=after) == {"later": 1}
+
+
+@pytest.mark.parametrize("name", ["Europe/Berlin", "Africa/Casablanca", "America/St_Johns"])
+def test_the_day_that_sql_computes_is_the_zones(each_store, name):
+    zone = zone_named(name)
+    changes = offsets(zone)
+    times = [(start + hours * 3600) * 1000 for start, _ in changes[1:] for hours in (-1, 0, 1, 22)]
+    times += [time - 1 for time in times]
+    values = ", ".join(f"({time})" for time in times)
+    query = (
+        f"WITH t(started) AS (VALUES {values}) SELECT started, {MODEL_CALLS.day(changes)} FROM t"
+    )
+    with turnlog.open(each_store) as log:
+        found = {time: labels(day)["day"] for time, day in log.sql_rows(query)[1]}
+    assert found == {t: str(datetime.fromtimestamp(t / 1000, zone).date()) for t in times}
+    assert len(changes) > 50
 
 
 def test_days_are_local_by_default(db):
