@@ -120,6 +120,7 @@ PROJECTIONS = {
 }
 
 INDEXES = (
+    "CREATE INDEX proj_copies ON proj_imports (copied_from) WHERE copied_from IS NOT NULL",
     "CREATE INDEX proj_source_ids ON proj_model_calls (source_id) WHERE source_id IS NOT NULL",
     "CREATE INDEX proj_open_runs ON proj_runs (session) WHERE status = 'open'",
     "CREATE INDEX proj_failed_calls ON proj_model_calls (ended) WHERE cause IS NOT NULL",

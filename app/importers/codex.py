@@ -31,6 +31,7 @@ class CodexReader(Reader):
     def __init__(self, lines: Lines, stash: Stash, time: int) -> None:
         super().__init__(lines, stash, time)
         self._transcript = Transcript(self.file_name, ev.SessionImported("codex"), stash)
+        self._transcript.unique_call_ids = False
         self.transcripts.append(self._transcript)
         self._named = False
         self._model, self._provider = "unknown", "openai"

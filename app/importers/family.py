@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from turnlog.events import Message, SessionForked
-from turnlog.events.errors import InputError
+from turnlog.events.errors import DamagedLogError, InputError
 from turnlog.importers.transcript import Transcript
 from turnlog.projections.context import Entry
 from turnlog.projections.state import SessionState
@@ -54,9 +54,12 @@ class Family:
 
     def _load(self, session: Session) -> None:
         self.added[session.name] = 0
-        rows = read.event_rows(self._db, session, 0, session.head, "seq, type, data")
-        for seq, event_type, data in rows:
-            for key in _decode_sources(data).sources if event_type.endswith(".imported") else ():
+        for seq, data in read.event_rows(self._db, session, 0, session.head, "seq, data"):
+            try:
+                keys = _decode_sources(data).sources
+            except ValueError as error:
+                raise DamagedLogError(session.name, seq, str(error)) from None
+            for key in keys:
                 self.known[key] = Place(session.name, seq)
                 self.tips[session.name] = seq
 

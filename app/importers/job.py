@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from turnlog.core.models.catalog import ModelSettings
-from turnlog.events.errors import InputError
+from turnlog.events.errors import DamagedLogError, InputError
 from turnlog.importers.claude import ClaudeReader
 from turnlog.importers.codex import CodexReader
 from turnlog.importers.lines import Lines
@@ -81,7 +81,7 @@ class Job:
     def _refusing(self, path: Path) -> Iterator[None]:
         try:
             yield
-        except (InputError, OSError, EOFError, zlib.error) as error:
+        except (InputError, DamagedLogError, OSError, EOFError, zlib.error) as error:
             reason = getattr(error, "strerror", None) or str(error)
             self._result.refused.append(FileProblem(shown(path), reason))
 

@@ -1,9 +1,9 @@
 """Which calls the log already counts, so that one that appears again counts once."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from itertools import islice
+from itertools import count, islice, takewhile
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from turnlog.core.models.catalog import ModelSettings, describe
@@ -18,14 +18,13 @@ _COUNTED = """SELECT c.source_id, s.name, c.seq, c.source_request,
     coalesce(c.input + c.output + c.cache_read + c.cache_write, -1), i.copied_from
 FROM proj_model_calls c JOIN log_sessions s ON s.id = c.session
 JOIN proj_imports i ON i.session = c.session WHERE """
-_COPIED_FROM = (
-    "SELECT i.copied_from FROM proj_imports i JOIN log_sessions s ON s.id = i.session"
-    " WHERE s.name = ?"
-)
+_IMPORTS = "proj_imports i JOIN log_sessions s ON s.id = i.session"
+_COPIED_FROM = f"SELECT i.copied_from FROM {_IMPORTS} WHERE s.name = ?"
+_COPIES = f"SELECT s.name FROM {_IMPORTS} WHERE i.copied_from = ?"
+_EXISTS = "SELECT 1 FROM log_sessions WHERE name = ?"
 
 
-@dataclass(slots=True)
-class Counted:
+class Counted(Struct, gc=False):
     session: str
     seq: int
     request: str
@@ -41,10 +40,13 @@ class Ledger:
         self._name, self._copied_from = transcript.name, transcript.origin.copied_from
         self._counted: dict[str, list[Counted]] = {}
         self._originals: dict[str, str] = {}
-        ids = iter({node.call.id for node in transcript.nodes if node.call})
-        while group := list(islice(ids, IDS_PER_QUERY)):
+        if transcript.unique_call_ids:
+            column, keys = "c.source_id", iter({n.call.id for n in transcript.nodes if n.call})
+        else:
+            column, keys = "c.source_id IS NOT NULL AND s.name", iter(self._relatives())
+        while group := list(islice(keys, IDS_PER_QUERY)):
             marks = ",".join("?" * len(group))
-            for call_id, *row in db.query(f"{_COUNTED} c.source_id IN ({marks})", group):
+            for call_id, *row in db.query(f"{_COUNTED} {column} IN ({marks})", group):
                 self._counted.setdefault(call_id, []).append(Counted(*row))
 
     def find(self, call: ImportedCall) -> Counted | None:
@@ -77,6 +79,17 @@ class Ledger:
     def add(self, call: ImportedCall, session: str, seq: int) -> None:
         counted = Counted(session, seq, call.request, total(call.usage), self._copied_from)
         self._counted.setdefault(call.id, []).append(counted)
+
+    def _relatives(self) -> set[str]:
+        """The sessions that descend from this one's original, with their branches."""
+        original = self._original(self._name)
+        found, waiting = set[str](), [original, self._name]
+        while waiting:
+            if (name := waiting.pop()) not in found:
+                found.add(name)
+                waiting += [row[0] for row in self._db.query(_COPIES, (name,))]
+        branches = (f"{original}~{number}" for number in count(2))
+        return found | set(takewhile(lambda name: self._db.query(_EXISTS, (name,)), branches))
 
     def _original(self, name: str) -> str:
         if name not in self._originals:

@@ -1,45 +1,43 @@
 """Holds a file's content between reading and writing, in bounded memory."""
 
-import pickle
 import tempfile
-from typing import IO, Generic, NamedTuple, TypeVar
+from typing import IO, Generic, TypeVar
+
+from msgspec import Struct, msgpack
 
 IN_MEMORY = 16 * 1024 * 1024  # characters; the rest waits in a file that has no name
 
 T = TypeVar("T")
 
 
-class _Spilled(int):
-    """An offset in the file."""
-
-    __slots__ = ()
-
-
-class Held(NamedTuple, Generic[T]):
-    value: T | _Spilled
+class Spilled(Struct, Generic[T], gc=False):
+    kind: type[T]
+    offset: int
+    length: int
 
 
 class Stash:
     def __init__(self) -> None:
         self._room = IN_MEMORY
         self._file: IO[bytes] | None = None
+        self._end = 0
 
-    def put(self, value: T, size: int) -> Held[T]:
+    def put(self, value: T, size: int) -> T | Spilled[T]:
         """All values are put before any is fetched."""
         self._room -= size
         if self._room >= 0:
-            return Held(value)
-        self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
-        offset = _Spilled(self._file.tell())
-        self._file.write(pickle.dumps(value, pickle.HIGHEST_PROTOCOL))
-        return Held(offset)
+            return value
+        self._file = self._file or tempfile.TemporaryFile(buffering=64 * 1024)  # noqa: SIM115
+        length = self._file.write(msgpack.encode(value))
+        self._end += length
+        return Spilled(type(value), self._end - length, length)
 
-    def get(self, held: Held[T]) -> T:
-        if not isinstance(held.value, _Spilled):
-            return held.value
+    def get(self, held: T | Spilled[T]) -> T:
+        if not isinstance(held, Spilled):
+            return held
         assert self._file
-        self._file.seek(held.value)
-        value: T = pickle.load(self._file)
+        self._file.seek(held.offset)
+        value: T = msgpack.decode(self._file.read(held.length), type=held.kind)
         return value
 
     def close(self) -> None:

@@ -6,7 +6,7 @@ from hashlib import sha256
 import msgspec
 
 from turnlog.events import CompactionImported, Image, ImportedCall, Message, SessionImported
-from turnlog.importers.stash import Held, Stash
+from turnlog.importers.stash import Spilled, Stash
 from turnlog.importers.values import digest
 
 ROOT = -1
@@ -20,7 +20,7 @@ class Node(msgspec.Struct, gc=False):
     key: str  # the same in every later reading of the file
     parent: int
     time: int
-    content: Held[Content] | None
+    content: Content | Spilled[Content] | None
     call: ImportedCall | None
     joins: int | None  # the first node of the reply that this one goes on with
     is_message: bool
@@ -32,8 +32,9 @@ class Transcript:
         self.origin = origin
         self.stash = stash
         self.nodes: list[Node] = []
+        self.unique_call_ids = True  # False: only among the forks of one original
         self.tip = ROOT  # the parent of the next node; at the end, the live leaf
-        self.blobs: dict[str, Held[bytes]] = {}
+        self.blobs: dict[str, bytes | Spilled[bytes]] = {}
         self._repeats: dict[str, int] = {}
 
     def add(

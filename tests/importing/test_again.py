@@ -103,6 +103,17 @@ def test_a_name_that_other_history_has_is_refused(log, bring, db):
     assert said(log, "pi")[-2:] == ["hi", "mine"]
 
 
+def test_a_damaged_session_stops_no_other_file(db, tmp_path):
+    paths = [save(tmp_path / name, story()) for name, (story, _) in STORIES.items()]
+    with turnlog.open(db, create=True) as log:
+        log.import_(paths[0])
+        with closing(sqlite3.connect(db)) as raw, raw:
+            raw.execute("UPDATE log_events SET data = '{' WHERE seq = 3")
+        result = log.import_(paths)
+    assert sorted(result.changed) == ["claude", "codex"]
+    assert "'pi' is damaged at event 3" in result.refused[0].reason
+
+
 def large_session(turns):
     pi = Pi()
     for _ in range(turns):

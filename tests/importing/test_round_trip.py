@@ -9,7 +9,7 @@ from PIL import Image
 
 import turnlog
 from support import cli
-from support.transcripts import claude_story, pi_story, save
+from support.transcripts import claude_story, codex_story, pi_story, save
 from turnlog import Agent, InputError, tool
 from turnlog.exporters.jsonl import write_jsonl
 from turnlog.store import read
@@ -84,6 +84,7 @@ def test_it_comes_back_exactly(source, target, tmp_path, upkeep):
         assert (log.verify("fork").head, log.usage().total) == (head, usage)
         assert log.import_(tmp_path / "claude").events == 0
         assert log.import_(save(tmp_path / "pi", pi_story())).changed == ["pi"]
+        assert log.import_(save(tmp_path / "codex", codex_story())).changed == ["codex"]
     run(target, "fork")
 
 
