@@ -38,7 +38,7 @@ def serve_(db: str | None, as_json: bool, port: int, host: str, **options: Any) 
 
     if not host.strip():
         raise InputError("--host is empty; 0.0.0.0 listens on every address")
-    # Out of the environment, so that no tool can read it and approve its own calls.
+    # Out of the environment, so that it reaches no tool and, through a result, no model.
     chosen = os.environ.pop("TURNLOG_TOKEN", "").strip()
     token = chosen or secrets.token_urlsafe(24)
     service = None

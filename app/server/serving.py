@@ -1,6 +1,7 @@
 """Puts the routes together, listens, and stops cleanly on a signal."""
 
 import asyncio
+import logging
 import signal
 from collections.abc import Callable
 from contextlib import AsyncExitStack
@@ -17,6 +18,8 @@ from turnlog.server.wire import MAX_BODY, SESSION, errors_as_json
 from turnlog.store.backend import open_backend
 
 REQUEST_GRACE_SECONDS = 2
+# aiohttp logs a traceback for a client's malformed HTTP. Our own faults go to diagnostics.
+_QUIET = logging.Logger("turnlog.http", logging.CRITICAL)
 
 
 async def serve(
@@ -50,7 +53,11 @@ async def serve(
         app.add_routes(views.routes(readers, service.model if service else None))
         app.add_routes(assets.routes())
         runner = web.AppRunner(
-            app, handler_cancellation=True, shutdown_timeout=REQUEST_GRACE_SECONDS, access_log=None
+            app,
+            handler_cancellation=True,
+            shutdown_timeout=REQUEST_GRACE_SECONDS,
+            access_log=None,
+            logger=_QUIET,
         )
         await runner.setup()
         # These run last to first: no new request, then no run, then no database.

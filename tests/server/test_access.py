@@ -96,7 +96,7 @@ def test_only_the_viewers_files_are_served(served):
     assert served.ask("GET", "/static/..%2Faccess.py").status == 404
 
 
-def test_a_tool_cannot_read_the_token(db, tmp_path):
+def test_a_tool_does_not_inherit_the_token(db, tmp_path):
     script = [Call("bash", {"command": "echo token=$TURNLOG_TOKEN."}), "done"]
     with (
         ScriptedServer(script) as provider,

@@ -94,6 +94,11 @@ def test_an_oversized_body_is_refused_before_it_is_sent(shared):
     assert shared.ask("POST", path("s", "/messages"), b"", headers).status == 413
 
 
+def test_a_body_that_belies_its_encoding_is_refused(shared):
+    answer = shared.ask("POST", path("s", "/messages"), b"plain", {"Content-Encoding": "gzip"})
+    assert answer.error == (400, "the body does not match its encoding or length")
+
+
 def test_a_body_saved_by_an_editor_is_taken(shared):
     body = '\ufeff{\r\n "text": "é"\r\n}\r\n'.encode()
     assert shared.ask("POST", path("bom", "/messages"), body).status == 202

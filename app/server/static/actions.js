@@ -8,16 +8,25 @@ import { command, dialog, problem, quoted } from "./parts.js";
 import { toolArguments } from "./values.js";
 
 const onlyReads = (line) => [
-  h("p", "This server only reads. Start it with ", h("code", "--model"), ", or run this on the same log:"),
+  h(
+    "p",
+    "This server only reads. Start it with ",
+    h("code", "--model"),
+    ", or run this on the same log:",
+  ),
   command(line),
 ];
 
 function fork(view) {
   const at = view.seq;
   const title = `Fork at event ${at}`;
-  if (!view.server.model) return dialog(title, onlyReads(`turnlog fork ${quoted(view.name)} --at ${at}`));
+  if (!view.server.model)
+    return dialog(title, onlyReads(`turnlog fork ${quoted(view.name)} --at ${at}`));
   const name = h("input", { value: `${view.name}-at-${at}`, required: true });
-  const content = [h("p", "The new session has this one’s history up to here."), h("label", "Name", name)];
+  const content = [
+    h("p", "The new session has this one’s history up to here."),
+    h("label", "Name", name),
+  ];
   const run = async () => {
     const made = await post(sessionApi(view.name, "/fork"), { at, name: name.value });
     view.go(sessionLink(made.session));
@@ -29,7 +38,10 @@ function abort(view) {
   const title = "Abort the run";
   if (!view.server.model) return dialog(title, onlyReads(`turnlog abort ${quoted(view.name)}`));
   const run = () => post(sessionApi(view.name, "/abort"));
-  dialog(title, h("p", "Its model call and tools are stopped. What they have done stays."), { label: "Abort", run });
+  dialog(title, h("p", "Its model call and tools are stopped. What they have done stays."), {
+    label: "Abort",
+    run,
+  });
 }
 
 export function actions(view) {
@@ -47,7 +59,12 @@ function decision(view, request) {
   const decide = (approve) => async () => {
     controls.disabled = true;
     try {
-      await post(sessionApi(view.name, "/approval"), { request, approve, reason: reason.value, by: "viewer" });
+      await post(sessionApi(view.name, "/approval"), {
+        request,
+        approve,
+        reason: reason.value,
+        by: "viewer",
+      });
     } catch (error) {
       fill(complaint, problem(error));
       controls.disabled = false;
@@ -66,17 +83,30 @@ export function approval(view) {
   const element = h("section.approval", { "aria-label": "Approval", "data-kind": "approval" });
   // The calls come from the fold, since the conversation cuts long arguments short.
   async function question(request) {
-    const calls = (await view.ask("/context", { at: request })).open_calls.filter((call) => call.status === "waiting");
+    const calls = (await view.ask("/context", { at: request })).open_calls.filter(
+      (call) => call.status === "waiting",
+    );
     return [
-      h("h2", icon("approval"), `${counted(calls.length, "call waits", "calls wait")} for approval`),
-      h(".calls", calls.map((call) => [h("code", call.name), toolArguments(call.arguments)])),
-      view.server.model ? decision(view, request) : onlyReads(`turnlog resume ${quoted(view.name)} --approve`),
+      h(
+        "h2",
+        icon("approval"),
+        `${counted(calls.length, "call waits", "calls wait")} for approval`,
+      ),
+      h(
+        ".calls",
+        calls.map((call) => [h("code", call.name), toolArguments(call.arguments)]),
+      ),
+      view.server.model
+        ? decision(view, request)
+        : onlyReads(`turnlog resume ${quoted(view.name)} --approve`),
     ];
   }
   const draw = redrawn(element, (request) => {
     if (!request) return null;
     const box = h("div");
-    question(request).catch(problem).then((content) => fill(box, content));
+    question(request)
+      .catch(problem)
+      .then((content) => fill(box, content));
     return box;
   });
   return { element, draw: () => draw(view.page.awaited) };

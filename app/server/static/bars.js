@@ -30,19 +30,32 @@ export function bars(rows, period, seriesOf, value, label) {
   const grouped = Map.groupBy(rows, (row) => row[period]);
   const sum = (some) => some.reduce((total, row) => total + (value(row) ?? 0), 0);
   const most = Math.max(...[...grouped.values()].map(sum));
-  if (!most) return h("p.aside", "These calls have no such figures, or only zeros.");
+  if (!most) return h("p.aside", "Nothing to draw: every figure is unknown or zero.");
   const top = roundedUp(most);
   const keys = periods(rows, period);
-  const parts = period === "day" ? { month: "short", day: "numeric" } : { month: "short", year: "numeric" };
+  const parts =
+    period === "day" ? { month: "short", day: "numeric" } : { month: "short", year: "numeric" };
   const name = (key) => new Date(key).toLocaleDateString(undefined, { ...parts, timeZone: "UTC" });
   const piece = (row) =>
-    h("div", { "data-series": seriesOf(row.model), style: { height: percent((value(row) ?? 0) / top) } });
+    h("div", {
+      "data-series": seriesOf(row.model),
+      style: { height: percent((value(row) ?? 0) / top) },
+    });
   const every = Math.ceil(keys.length / 4);
   const bar = (key, at) => {
     const some = (grouped.get(key) ?? []).sort((a, b) => seriesOf(a.model) - seriesOf(b.model));
-    const title = [name(key), ...some.map((row) => `${row.model}: ${label(value(row))}`)].join("\n");
+    const title = [name(key), ...some.map((row) => `${row.model}: ${label(value(row))}`)].join(
+      "\n",
+    );
     const named = (keys.length - 1 - at) % every === 0;
     return h(".bar", { title, role: "img" }, some.map(piece), named && h("span", name(key)));
   };
-  return h(".bars", h(".scale", [top, top / 2, 0].map((tick) => h("span", label(tick)))), h(".plot", keys.map(bar)));
+  return h(
+    ".bars",
+    h(
+      ".scale",
+      [top, top / 2, 0].map((tick) => h("span", label(tick))),
+    ),
+    h(".plot", keys.map(bar)),
+  );
 }

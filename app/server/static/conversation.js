@@ -12,19 +12,30 @@ const ROLES = { user: "User", assistant: "Assistant", tool: "Tool", queued: "Que
 export const images = (list) =>
   list.map(({ blob, media_type: type, name }) => {
     const src = address(`/api/images/${encodeURIComponent(blob)}`, { type });
-    return h("a.image", { href: src, target: "_blank" }, h("img", { src, alt: name || "An image" }));
+    return h(
+      "a.image",
+      { href: src, target: "_blank" },
+      h("img", { src, alt: name || "An image" }),
+    );
   });
 
-const anchor = (view, seq) => h("a.seq", { href: view.link(seq, null), "aria-label": `Event ${seq}` }, `#${seq}`);
+const anchor = (view, seq) =>
+  h("a.seq", { href: view.link(seq, null), "aria-label": `Event ${seq}` }, `#${seq}`);
 
 function clipped(view, selector, { text, omitted }, seq, format = String) {
-  const rest = h("a.rest", { href: view.link(seq, "event") }, `${counted(omitted, "more character")} in the event`);
+  const rest = h(
+    "a.rest",
+    { href: view.link(seq, "event") },
+    `${counted(omitted, "more character")} in the event`,
+  );
   return text && h(selector, format(text), omitted > 0 && rest);
 }
 
 function tool(view, turn, use) {
   const written = use.arguments?.text ?? "";
-  const gist = Object.values(parsedArguments(written) ?? { written }).filter((value) => typeof value !== "object");
+  const gist = Object.values(parsedArguments(written) ?? { written }).filter(
+    (value) => typeof value !== "object",
+  );
   const outcome = use.outcome ?? (use.started ? "running" : turn.void ? "not run" : "pending");
   const summary = [
     h("code", use.name),
@@ -32,7 +43,9 @@ function tool(view, turn, use) {
     h("span.outcome", { "data-outcome": outcome }, outcome),
   ];
   const body = () => [
-    use.arguments?.omitted ? clipped(view, "pre", use.arguments, turn.seq) : written && toolArguments(written),
+    use.arguments?.omitted
+      ? clipped(view, "pre", use.arguments, turn.seq)
+      : written && toolArguments(written),
     clipped(view, "pre.result", use.result, use.finished),
     images(use.images),
     use.finished && h("p", anchor(view, use.finished)),
@@ -62,15 +75,31 @@ function said(view, turn, streaming) {
       anchor(view, turn.seq),
     ),
     turn.reasoning.text &&
-      folded(".reasoning", thought, () => clipped(view, ".text", turn.reasoning, turn.seq, prose), streaming),
-    clipped(view, ".text", turn.text, turn.seq, turn.role === "assistant" ? prose : String) || (streaming && h(".text")),
+      folded(
+        ".reasoning",
+        thought,
+        () => clipped(view, ".text", turn.reasoning, turn.seq, prose),
+        streaming,
+      ),
+    clipped(view, ".text", turn.text, turn.seq, turn.role === "assistant" ? prose : String) ||
+      (streaming && h(".text")),
     images(turn.images),
-    turn.tools.length > 0 && h(".tools", turn.tools.map((use) => tool(view, turn, use))),
+    turn.tools.length > 0 &&
+      h(
+        ".tools",
+        turn.tools.map((use) => tool(view, turn, use)),
+      ),
   );
 }
 
 const highlighted = (view, { seq, kind, title, detail }) =>
-  h("article.highlight", { "data-kind": kind }, icon(kind), h("div", h("b", title), " ", h("span", detail)), anchor(view, seq));
+  h(
+    "article.highlight",
+    { "data-kind": kind },
+    icon(kind),
+    h("div", h("b", title), " ", h("span", detail)),
+    anchor(view, seq),
+  );
 
 // A failed call is both a turn and a highlight.
 const identity = (item) => `${item.seq} ${item.role}`;
@@ -78,10 +107,28 @@ const identity = (item) => `${item.seq} ${item.role}`;
 export function conversation(view) {
   const list = h(".items");
   const element = h("section.conversation", { "aria-label": "Conversation", tabindex: 0 }, list);
-  const earlier = h("button.more", { onclick: () => view.select(view.page.first - 1) }, "Earlier events");
-  const later = h("button.more", { onclick: () => view.select(view.page.last + 1) }, "Later events");
+  const earlier = h(
+    "button.more",
+    { onclick: () => view.select(view.page.first - 1) },
+    "Earlier events",
+  );
+  const later = h(
+    "button.more",
+    { onclick: () => view.select(view.page.last + 1) },
+    "Later events",
+  );
   let drawn = new Map();
   let page, target;
+  let atEnd = true;
+  const stayAtEnd = () => view.following && atEnd && (element.scrollTop = element.scrollHeight);
+  // Only a scroll upwards lets go of the end, since new content moves the end away by itself.
+  let top = 0;
+  element.addEventListener("scroll", () => {
+    const near = element.scrollHeight - element.scrollTop - element.clientHeight < 40;
+    atEnd = near || (atEnd && element.scrollTop >= top);
+    top = element.scrollTop;
+  });
+  new ResizeObserver(stayAtEnd).observe(element);
 
   function keep(item) {
     const key = JSON.stringify(item);
@@ -95,15 +142,15 @@ export function conversation(view) {
 
   function reveal(node) {
     const box = element.getBoundingClientRect();
-    const { top, bottom } = node.getBoundingClientRect();
-    if (top >= box.top && bottom <= box.bottom) return;
-    element.scrollTop += top - box.top - Math.max(12, (box.height - (bottom - top)) / 3);
+    const place = node.getBoundingClientRect();
+    if (place.top >= box.top && place.bottom <= box.bottom) return;
+    element.scrollTop += place.top - box.top - Math.max(12, (box.height - place.height) / 3);
   }
 
   function draw() {
     const { seq, partial } = view.moment;
-    const atEnd = element.scrollHeight - element.scrollTop - element.clientHeight < 40;
-    if (page !== view.page) drawn = new Map(view.page.conversation.map((item) => [identity(item), keep(item)]));
+    if (page !== view.page)
+      drawn = new Map(view.page.conversation.map((item) => [identity(item), keep(item)]));
     page = view.page;
     const items = [...drawn.values()];
     const past = items.filter((item) => item.seq <= seq).map((item) => item.node);
@@ -111,13 +158,23 @@ export function conversation(view) {
     // An open call stands in for the reply that it became.
     if (partial && future[0]?.dataset.role === "assistant") future.shift();
     if (partial) past.push(said(view, partial, true));
-    arrange(list, [page.first > 1 && earlier, ...past, ...future, page.last < page.head && later].filter(Boolean));
+    arrange(
+      list,
+      [page.first > 1 && earlier, ...past, ...future, page.last < page.head && later].filter(
+        Boolean,
+      ),
+    );
 
-    const current = list.querySelector(`[data-started="${seq}"], [data-finished="${seq}"]`) ?? past.at(-1);
-    for (const node of list.querySelectorAll(".current, .future")) node.classList.remove("current", "future");
+    const current =
+      list.querySelector(`[data-started="${seq}"], [data-finished="${seq}"]`) ?? past.at(-1);
+    for (const node of list.querySelectorAll(".current, .future"))
+      node.classList.remove("current", "future");
     for (const node of future) node.classList.add("future");
+    for (const node of list.querySelectorAll(".tool"))
+      node.classList.toggle("early", node.dataset.finished > seq);
     if (view.following) {
-      if (atEnd || target !== "end") element.scrollTop = element.scrollHeight;
+      atEnd ||= target !== "end";
+      stayAtEnd();
     } else {
       current?.classList.add("current");
       if (target !== seq) reveal(current ?? list);

@@ -6,7 +6,10 @@ export const counted = (count, noun, plural = `${noun}s`) =>
 export const words = (name) => name.replaceAll("_", " ");
 export const share = (part) => (part == null ? "unknown" : `${Math.round(part * 100)}%`);
 
-const COMPACT = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 });
+const COMPACT = new Intl.NumberFormat("en-US", {
+  notation: "compact",
+  maximumSignificantDigits: 3,
+});
 export const compact = (value) => (value < 10_000 ? number(value) : COMPACT.format(value));
 
 export function dollars(cost) {

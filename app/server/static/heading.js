@@ -17,26 +17,36 @@ function facts(info) {
     counted(usage.calls, "call"),
     info.failures > 0 && h("span", { "data-kind": "failure" }, `${info.failures} failed`),
     usage.calls > 0 && `${tokensOf(usage)} tokens`,
-    usage.calls > 0 && h("span", { title: costGaps(usage) }, usage.cost == null ? "cost unknown" : costOf(usage)),
+    usage.calls > 0 &&
+      h("span", { title: costGaps(usage) }, usage.cost == null ? "cost unknown" : costOf(usage)),
     info.forked_from && ["forked from ", forked],
   ];
   return all.filter(Boolean).map((fact) => h("li", fact));
 }
 
 function findings(report) {
-  const place = ({ session, seq }) => h("a", { href: sessionLink(session, seq) }, `${session}, event ${seq}`);
+  const place = ({ session, seq }) =>
+    h("a", { href: sessionLink(session, seq) }, `${session}, event ${seq}`);
   const item = (found) => h("li", found.seq != null && [place(found), ": "], found.message);
   return [
-    report.ok && h("p", `The chain, the machine and the projections agree on ${counted(report.events, "event")}.`),
+    report.ok &&
+      h(
+        "p",
+        `The chain, the machine and the projections agree on ${counted(report.events, "event")}.`,
+      ),
     h("ul.findings", [...report.problems, ...report.notes].map(item)),
-    report.head && [h("p.muted", "Keep this head elsewhere, to prove later that nothing was rewritten:"), h("pre.command", report.head)],
+    report.head && [
+      h("p.muted", "Keep this head elsewhere, to prove later that nothing was rewritten:"),
+      h("pre.command", report.head),
+    ],
   ];
 }
 
 function badge(view) {
   const element = h("button.verdict", { onclick: () => (report ? show() : verify()) }, "Verify");
   let report, checked;
-  const show = () => dialog(report.ok ? "The log verifies" : "The log does not verify", findings(report));
+  const show = () =>
+    dialog(report.ok ? "The log verifies" : "The log does not verify", findings(report));
   const verify = coalesced(
     async () => {
       checked = view.version;
@@ -45,7 +55,11 @@ function badge(view) {
       if (checked !== view.version) return;
       report = found;
       element.dataset.kind = report.ok ? "ok" : "failure";
-      fill(element, icon(report.ok ? "check" : "failure"), report.ok ? "Verified" : "Does not verify");
+      fill(
+        element,
+        icon(report.ok ? "check" : "failure"),
+        report.ok ? "Verified" : "Does not verify",
+      );
     },
     (error) => fill(element, sentence(error.message)),
     1,

@@ -9,16 +9,26 @@ import { requestPanel } from "./panel_request.js";
 import { problem } from "./parts.js";
 
 export const TABS = {
-  explain: { label: "Explain", panel: explainPanel, key: (view) => `${view.version} ${view.info.status}` },
+  explain: {
+    label: "Explain",
+    panel: explainPanel,
+    key: (view) => `${view.version} ${view.info.status}`,
+  },
   event: { label: "Event", panel: eventPanel, key: (view) => view.moment.seq },
-  context: { label: "Context", panel: contextPanel, key: (view) => (view.following ? `live ${view.version}` : view.moment.seq) },
+  context: {
+    label: "Context",
+    panel: contextPanel,
+    key: (view) => (view.following ? `live ${view.version}` : view.moment.seq),
+  },
   request: { label: "Request", panel: requestPanel, key: (view) => view.moment.call },
 };
 
 export function inspector(view) {
   const body = h(".panel", { role: "tabpanel", tabindex: 0 });
   const names = Object.keys(TABS);
-  const tabs = names.map((name) => h("button", { role: "tab", onclick: () => view.open(name) }, TABS[name].label));
+  const tabs = names.map((name) =>
+    h("button", { role: "tab", onclick: () => view.open(name) }, TABS[name].label),
+  );
   let tab, key;
 
   // One loader each, so that a slow panel does not hold up the next.

@@ -14,7 +14,13 @@ const SHORTCUTS = [
 ];
 
 export function showKeys() {
-  const row = ([keys, does]) => [h("dt", keys.map((key) => h("kbd", key))), h("dd", does)];
+  const row = ([keys, does]) => [
+    h(
+      "dt",
+      keys.map((key) => h("kbd", key)),
+    ),
+    h("dd", does),
+  ];
   dialog("Keyboard shortcuts", h("dl.shortcuts", SHORTCUTS.map(row)));
 }
 

@@ -40,8 +40,11 @@ function arrow({ source, target, events }, places, paired) {
 export function machine(view) {
   const { states, edges } = view.server.machine;
   let spare = 0;
-  const places = Object.fromEntries(states.map((name) => [name, PLACES[name] ?? [346 - 300 * spare++, 134]]));
-  const find = (source, target) => edges.find((edge) => edge.source === source && edge.target === target);
+  const places = Object.fromEntries(
+    states.map((name) => [name, PLACES[name] ?? [346 - 300 * spare++, 134]]),
+  );
+  const find = (source, target) =>
+    edges.find((edge) => edge.source === source && edge.target === target);
   const arrows = edges
     .filter((edge) => edge.source !== edge.target)
     .map((edge) => arrow(edge, places, find(edge.target, edge.source)));
@@ -62,7 +65,8 @@ export function machine(view) {
     const { state, state_before: before } = view.moment;
     picture.ariaLabel = `The machine, in the state ${state}`;
     for (const box of boxes) box.classList.toggle("lit", box.dataset.state === state);
-    for (const line of arrows) line.classList.toggle("lit", line.dataset.edge === `${before} ${state}`);
+    for (const line of arrows)
+      line.classList.toggle("lit", line.dataset.edge === `${before} ${state}`);
   }
 
   return { element: h(".machine", picture), draw };

@@ -53,18 +53,36 @@ function fail(error) {
 
 function signIn() {
   const refused = new URLSearchParams(location.search).has("refused");
-  const token = { name: "token", type: "password", "aria-label": "Token", placeholder: "Token", autocomplete: "current-password" };
+  const token = {
+    name: "token",
+    type: "password",
+    "aria-label": "Token",
+    placeholder: "Token",
+    autocomplete: "current-password",
+  };
   return empty(
     "This log needs its token",
-    h("p", "Open the link that ", h("code", "turnlog serve"), " printed, or enter the value of ", h("code", "TURNLOG_TOKEN"), "."),
-    h("form.row", h("input", { ...token, required: true, autofocus: true }), h("button.primary", "Open")),
+    h(
+      "p",
+      "Open the link that ",
+      h("code", "turnlog serve"),
+      " printed, or enter the value of ",
+      h("code", "TURNLOG_TOKEN"),
+      ".",
+    ),
+    h(
+      "form.row",
+      h("input", { ...token, required: true, autofocus: true }),
+      h("button.primary", "Open"),
+    ),
     refused && h("p.problem", { role: "alert" }, "That token is not this server’s."),
   );
 }
 
 function switchTheme() {
   const now = localStorage.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches && "dark");
-  localStorage.theme = document.documentElement.style.colorScheme = now === "dark" ? "light" : "dark";
+  localStorage.theme = document.documentElement.style.colorScheme =
+    now === "dark" ? "light" : "dark";
 }
 
 document.documentElement.style.colorScheme = localStorage.theme ?? "";

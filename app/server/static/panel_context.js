@@ -7,7 +7,9 @@ import { longText, toolArguments } from "./values.js";
 const SHOWN = 100;
 
 const contentOf = ({ content }) =>
-  Array.isArray(content) ? content.map((part) => part.text ?? "[image]").join("\n") : (content ?? "");
+  Array.isArray(content)
+    ? content.map((part) => part.text ?? "[image]").join("\n")
+    : (content ?? "");
 
 function message(view, said, source) {
   const text = contentOf(said);
@@ -25,20 +27,44 @@ function message(view, said, source) {
 /** The last of the messages, and a button for those before. */
 export function messages(view, list, sources = []) {
   const from = Math.max(0, list.length - SHOWN);
-  const more = h("button.more", { onclick: () => more.replaceWith(messages(view, list.slice(0, from), sources)) }, counted(from, "earlier message"));
-  return h("div", from > 0 && more, list.slice(from).map((said, at) => message(view, said, sources[from + at])));
+  const more = h(
+    "button.more",
+    { onclick: () => more.replaceWith(messages(view, list.slice(0, from), sources)) },
+    counted(from, "earlier message"),
+  );
+  return h(
+    "div",
+    from > 0 && more,
+    list.slice(from).map((said, at) => message(view, said, sources[from + at])),
+  );
 }
 
 export async function contextPanel(view) {
   const shown = await view.ask("/context", { at: view.moment.seq });
   const size = `${number(shown.tokens)}${shown.window ? ` of ${number(shown.window)}` : ""} tokens`;
   const call = (open) =>
-    folded(".entry", [h("b", open.name), h("span.clip", open.status)], () => [toolArguments(open.arguments), open.result && longText(open.result)]);
+    folded(".entry", [h("b", open.name), h("span.clip", open.status)], () => [
+      toolArguments(open.arguments),
+      open.result && longText(open.result),
+    ]);
   return [
     h("h2", `After event ${number(shown.seq)}`),
-    h("ul.facts", [shown.state, counted(shown.messages.length, "message"), counted(shown.tools.length, "tool"), size].map((fact) => h("li", fact))),
-    shown.messages.length ? messages(view, shown.messages, shown.sources) : h("p.aside", "The context is still empty."),
-    shown.partial && [h("h3", "Said so far"), longText(contentOf(shown.partial) || shown.partial.reasoning_content || "A tool call")],
+    h(
+      "ul.facts",
+      [
+        shown.state,
+        counted(shown.messages.length, "message"),
+        counted(shown.tools.length, "tool"),
+        size,
+      ].map((fact) => h("li", fact)),
+    ),
+    shown.messages.length
+      ? messages(view, shown.messages, shown.sources)
+      : h("p.aside", "The context is still empty."),
+    shown.partial && [
+      h("h3", "Said so far"),
+      longText(contentOf(shown.partial) || shown.partial.reasoning_content || "A tool call"),
+    ],
     shown.pruned && h("p.aside", "This call’s deltas were pruned."),
     shown.open_calls.length > 0 && [h("h3", "Calls in hand"), shown.open_calls.map(call)],
     shown.queued.length > 0 && [h("h3", "Queued"), shown.queued.map(longText)],

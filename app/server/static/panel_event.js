@@ -5,17 +5,29 @@ import { folded, h } from "./dom.js";
 import { moment } from "./format.js";
 import { fields, longText } from "./values.js";
 
-const isEmpty = (value) => value === null || value === "" || (typeof value === "object" && !Object.keys(value).length);
+const isEmpty = (value) =>
+  value === null || value === "" || (typeof value === "object" && !Object.keys(value).length);
 
 export function eventPanel(view) {
   const { seq, state, event, call, call_seq: asked } = view.moment;
-  const title = (text) => h("h2.row", h("code", text), h("a.seq", { href: view.link(seq, null) }, `#${seq}`));
-  if (!event) return [title("model.delta"), h("p.aside", "This delta was pruned. The event that ends its call holds all that the call said.")];
+  const title = (text) =>
+    h("h2.row", h("code", text), h("a.seq", { href: view.link(seq, null) }, `#${seq}`));
+  if (!event)
+    return [
+      title("model.delta"),
+      h(
+        "p.aside",
+        "This delta was pruned. The event that ends its call holds all that the call said.",
+      ),
+    ];
   const { type, time, run, seq: _, state: __, ...own } = event;
   const given = Object.entries(own).filter(([, value]) => !isEmpty(value));
   const links = [
-    type.startsWith("model.") && asked && h("a", { href: view.link(seq, "request") }, `Request ${call}`),
-    type.endsWith(".failed") && h("a", { href: view.link(seq, "explain") }, "Why, and what was done"),
+    type.startsWith("model.") &&
+      asked &&
+      h("a", { href: view.link(seq, "request") }, `Request ${call}`),
+    type.endsWith(".failed") &&
+      h("a", { href: view.link(seq, "explain") }, "Why, and what was done"),
   ];
   return [
     title(type),

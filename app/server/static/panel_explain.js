@@ -10,7 +10,12 @@ const SHOWN = 20; // of each kind
 export async function explainPanel(view) {
   const told = await view.ask("/explain");
   const link = (seq, text = `#${seq}`) => h("a", { href: view.link(seq, "event") }, text);
-  const links = (seqs) => h("p.sub.seqs", seqs.length > SHOWN && "…", seqs.slice(-SHOWN).map((seq) => link(seq)));
+  const links = (seqs) =>
+    h(
+      "p.sub.seqs",
+      seqs.length > SHOWN && "…",
+      seqs.slice(-SHOWN).map((seq) => link(seq)),
+    );
   const incident = (kind, title, seq, ...lines) =>
     h(".incident", { "data-kind": kind }, icon(kind), h("b", title), link(seq), lines);
 
@@ -30,49 +35,112 @@ export async function explainPanel(view) {
       found.lost_cost && `cost ${dollars(found.lost_cost)}`,
     ];
     return incident(
-      found.cause === "aborted" ? "abort" : "failure",
+      "failure",
       words(found.cause),
       found.seq,
       h("p", found.message.slice(0, 600)),
       h("p.sub", [found.meaning, found.advice].filter(Boolean).map(sentence).join(" ")),
-      found.action !== "not_recorded" && h("p.sub", "Then: ", found.action_seq ? link(found.action_seq, found.remedy) : found.remedy),
-      h("ul.facts", facts.filter(Boolean).map((fact) => h("li", fact))),
+      found.action !== "not_recorded" &&
+        h(
+          "p.sub",
+          "Then: ",
+          found.action_seq ? link(found.action_seq, found.remedy) : found.remedy,
+        ),
+      h(
+        "ul.facts",
+        facts.filter(Boolean).map((fact) => h("li", fact)),
+      ),
     );
   }
 
   function trouble({ name, calls, outcomes, seqs, message }) {
-    const counts = Object.entries(outcomes).map(([outcome, count]) => `${number(count)} ${outcome}`);
+    const counts = Object.entries(outcomes).map(
+      ([outcome, count]) => `${number(count)} ${outcome}`,
+    );
     const title = `${name}: ${counts.join(", ")} of ${counted(calls, "call")}`;
-    return incident("note", title, seqs.at(-1), h("p.sub", message), seqs.length > 1 && links(seqs));
+    return incident(
+      "note",
+      title,
+      seqs.at(-1),
+      h("p.sub", message),
+      seqs.length > 1 && links(seqs),
+    );
   }
 
   const loop = ({ name, arguments: given, seqs }) =>
-    incident("recovery", `${name}, ${counted(seqs.length, "time")} with one result`, seqs[0], h("p.sub", given));
+    incident(
+      "recovery",
+      `${name}, ${counted(seqs.length, "time")} with one result`,
+      seqs[0],
+      h("p.sub", given),
+    );
   const repair = ({ rule, reason, seqs }) =>
-    incident("repair", words(rule), seqs.at(-1), h("p.sub", reason), seqs.length > 1 && links(seqs));
+    incident(
+      "repair",
+      words(rule),
+      seqs.at(-1),
+      h("p.sub", reason),
+      seqs.length > 1 && links(seqs),
+    );
 
-  function compaction({ seq, reason, status, messages, tokens_before: before, tokens_after: after, error }) {
-    const sizes = before != null && after != null ? `, from ${compact(before)} to ${compact(after)} tokens` : "";
-    const what = status === "finished" ? `${counted(messages, "message")} summarised${sizes}` : (error ?? "under way");
+  function compaction({
+    seq,
+    reason,
+    status,
+    messages,
+    tokens_before: before,
+    tokens_after: after,
+    error,
+  }) {
+    const sizes =
+      before != null && after != null
+        ? `, from ${compact(before)} to ${compact(after)} tokens`
+        : "";
+    const what =
+      status === "finished"
+        ? `${counted(messages, "message")} summarised${sizes}`
+        : (error ?? "under way");
     return incident("compaction", reason, seq, h("p.sub", what));
   }
 
   const { tokens, size, shares, largest } = told.window;
   const meter = (name, part) =>
-    h(".meter", h(".clip", name), h(".gauge", h("div", { style: { width: percent(Math.min(1, part / tokens)) } })), h(".number", compact(part)));
+    h(
+      ".meter",
+      h(".clip", name),
+      h(".gauge", h("div", { style: { width: percent(Math.min(1, part / tokens)) } })),
+      h(".number", compact(part)),
+    );
+  // Aborts are the user's own doing, and would bury the failures that are not.
+  const aborts = told.failures
+    .filter((found) => found.cause === "aborted")
+    .map((found) => found.seq);
+  const failures = told.failures.filter((found) => found.cause !== "aborted");
   return [
-    section("Failures", told.failures, failure) || h("p.all-well", { "data-kind": "ok" }, icon("check"), "No model call or run has failed."),
+    section("Failures", failures, failure) ||
+      h("p.all-well", { "data-kind": "ok" }, icon("check"), "No model call or run has failed."),
+    aborts.length > 0 &&
+      incident(
+        "abort",
+        counted(aborts.length, "abort"),
+        aborts.at(-1),
+        aborts.length > 1 && links(aborts),
+      ),
     section("Repairs", told.repairs, repair),
     section("Compactions", told.compactions, compaction),
     section("Tools", told.tools, trouble),
     section("Loops", told.loops, loop),
     section("Notes", told.notices, ({ seq, message }) => h("p.sub", link(seq), " ", message)),
     tokens > 0 && [
-      h("h3", `What fills the window: ${compact(tokens)}${size ? ` of ${compact(size)}` : ""} tokens`),
+      h(
+        "h3",
+        `What fills the window: ${compact(tokens)}${size ? ` of ${compact(size)}` : ""} tokens`,
+      ),
       shares.map((share) => meter(share.name, share.tokens)),
       h("h3", "Largest messages"),
       largest.map((large) => meter(link(large.seq, large.name), large.tokens)),
     ],
-    told.not_recorded.length > 0 && h("p.aside", `The transcript does not record ${told.not_recorded.join(", ")}.`),
+    told.not_recorded.length > 0 &&
+      h("p.aside", `The transcript does not record ${told.not_recorded.join(", ")}.`),
   ];
 }

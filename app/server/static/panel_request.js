@@ -32,16 +32,29 @@ function change(view, one, open) {
     h("span.clip", (after ?? before).slice(0, 200)),
   ];
   const body = () => [
-    one.change === "changed" ? differing(before, after) : one.change === "moved" ? longText(after) : [side("del", before), side("ins", after)],
-    h("p.sub", `${one.change} by `, h("a", { href: view.link(one.seq, "event") }, `${one.event} #${one.seq}`), one.reason && `: ${one.reason}`),
+    one.change === "changed"
+      ? differing(before, after)
+      : one.change === "moved"
+        ? longText(after)
+        : [side("del", before), side("ins", after)],
+    h(
+      "p.sub",
+      `${one.change} by `,
+      h("a", { href: view.link(one.seq, "event") }, `${one.event} #${one.seq}`),
+      one.reason && `: ${one.reason}`,
+    ),
   ];
   return folded(".entry.change", summary, body, open);
 }
 
 export async function requestPanel(view) {
   const { call, call_seq: seq } = view.moment;
-  if (!call) return h("p.aside", "No request was made by this event. An imported transcript records none.");
-  const [request, diff] = await Promise.all([view.ask(`/requests/${call}`), view.ask(`/requests/${call}/diff`)]);
+  if (!call)
+    return h("p.aside", "No request was made by this event. An imported transcript records none.");
+  const [request, diff] = await Promise.all([
+    view.ask(`/requests/${call}`),
+    view.ask(`/requests/${call}/diff`),
+  ]);
   const { messages: sent, tools, ...settings } = request;
   const few = diff.changes.length <= OPEN_CHANGES;
   const changes = (list) => list.map((one) => change(view, one, few));
@@ -52,22 +65,42 @@ export async function requestPanel(view) {
       "ul.facts",
       h("li", request.model),
       h("li", counted(sent.length, "message")),
-      h("li", h("a", { href: sessionApi(view.name, `/requests/${call}`), target: "_blank" }, "Exact JSON")),
+      h(
+        "li",
+        h(
+          "a",
+          { href: sessionApi(view.name, `/requests/${call}`), target: "_blank" },
+          "Exact JSON",
+        ),
+      ),
     ),
     diff.against
       ? h(
           "section",
           { "aria-label": "Diff" },
           h("h3", `Since request ${diff.against}`),
-          hidden.length > 0 && folded(".entry", counted(hidden.length, "earlier change"), () => changes(hidden)),
+          hidden.length > 0 &&
+            folded(".entry", counted(hidden.length, "earlier change"), () => changes(hidden)),
           changes(diff.changes.slice(-SHOWN_CHANGES)),
-          h("p.aside", diff.changes.length ? `${counted(diff.unchanged, "message")} unchanged.` : "Nothing changed."),
+          diff.unchanged > 0 &&
+            h(
+              "p.aside",
+              diff.changes.length
+                ? `${counted(diff.unchanged, "message")} unchanged.`
+                : "Nothing changed.",
+            ),
         )
       : h("p.aside", "The first request, so there is none to compare it with."),
     h("h3", "As it was sent"),
-    folded(".entry", [h("b", "settings"), h("span.clip", Object.keys(settings).join(", "))], () => fields(settings)),
+    folded(".entry", [h("b", "settings"), h("span.clip", Object.keys(settings).join(", "))], () =>
+      fields(settings),
+    ),
     tools.length > 0 &&
-      folded(".entry", [h("b", "tools"), h("span.clip", tools.map((tool) => tool.function.name).join(", "))], () => longText(JSON.stringify(tools, null, 2))),
+      folded(
+        ".entry",
+        [h("b", "tools"), h("span.clip", tools.map((tool) => tool.function.name).join(", "))],
+        () => longText(JSON.stringify(tools, null, 2)),
+      ),
     messages(view, sent),
   ];
 }

@@ -13,14 +13,19 @@ export const command = (text) => h("pre.command", text);
 export const quoted = (word) =>
   /^[\w.:@/][\w.:@/-]*$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 
-export const sentence = (text) => text.replace(/^./, (first) => first.toUpperCase()).replace(/\.?$/, ".");
+export const sentence = (text) =>
+  text.replace(/^./, (first) => first.toUpperCase()).replace(/\.?$/, ".");
 
 export const problem = (error) => h("p.problem", { role: "alert" }, sentence(error.message));
 
 /** Each column is [heading, cell, classes]. */
 export function table(label, columns, rows) {
   const head = columns.map(([title, , kind = ""]) => h(`th${kind}`, { scope: "col" }, title));
-  const line = (row) => h("tr", columns.map(([, cell, kind = ""]) => h(`td${kind}`, cell(row))));
+  const line = (row) =>
+    h(
+      "tr",
+      columns.map(([, cell, kind = ""]) => h(`td${kind}`, cell(row))),
+    );
   return h("table", { "aria-label": label }, h("thead", h("tr", head)), h("tbody", rows.map(line)));
 }
 

@@ -11,10 +11,14 @@ function inline(text) {
   let end = 0;
   for (const found of text.matchAll(INLINE)) {
     const [whole, code, bold, heading] = found;
-    parts.push(text.slice(end, found.index), code ? h("code", code) : h("b", bold ? inline(bold) : heading));
+    parts.push(
+      text.slice(end, found.index),
+      code ? h("code", code) : h("b", bold ? inline(bold) : heading),
+    );
     end = found.index + whole.length;
   }
   return [...parts, text.slice(end)];
 }
 
-export const prose = (text) => text.split(FENCE).map((part, at) => (at % 2 ? h("pre", part) : inline(part)));
+export const prose = (text) =>
+  text.split(FENCE).map((part, at) => (at % 2 ? h("pre", part) : inline(part)));

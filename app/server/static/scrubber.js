@@ -11,7 +11,7 @@ function chart({ sizes, marks }, head, view) {
   const x = (seq) => (seq - 1) / Math.max(1, head - 1);
   const peak = Math.max(1, ...sizes.map(([, tokens]) => tokens));
   const widest = Math.max(0, ...sizes.map(([, , window]) => window ?? 0));
-  const fits = peak >= widest * SMALLEST_SHARE;
+  const fits = widest > 0 && peak >= widest * SMALLEST_SHARE;
   const top = fits ? Math.max(peak, widest) * 1.04 : peak * 1.3;
   const y = (tokens) => SIDE * (1 - tokens / top);
   const steps = sizes.map(([seq, tokens]) => `H${SIDE * x(seq)}V${y(tokens)}`).join("");
@@ -22,26 +22,48 @@ function chart({ sizes, marks }, head, view) {
   });
   const window = sizes.at(-1)?.[2];
   const mark = ({ seq, kind, title }) =>
-    h("a.pin", { href: view.link(seq, null), title, tabindex: -1, "data-kind": kind, style: { left: percent(x(seq)) } });
+    h("a.pin", {
+      href: view.link(seq, null),
+      title,
+      tabindex: -1,
+      "data-kind": kind,
+      style: { left: percent(x(seq)) },
+    });
   return [
     s(
       "svg",
-      { viewBox: `0 0 ${SIDE} ${SIDE}`, preserveAspectRatio: "none", role: "img", "aria-label": `Context size, at most ${number(peak)} tokens` },
+      {
+        viewBox: `0 0 ${SIDE} ${SIDE}`,
+        preserveAspectRatio: "none",
+        role: "img",
+        "aria-label": `Context size, at most ${number(peak)} tokens`,
+      },
       s("path.area", { d: `M0 ${SIDE}${steps}H${SIDE}V${SIDE}z` }),
       s("path.line", { d: `M0 ${SIDE}${steps}H${SIDE}` }),
       fits && s("path.limit", { d: limit.join("") + (window ? `H${SIDE}` : "") }),
     ),
-    h("span.limit-name", window ? `window ${compact(window)}${fits ? "" : " ↑"}` : `peak ${compact(peak)}, window unknown`),
+    h(
+      "span.limit-name",
+      window
+        ? `window ${compact(window)}${fits ? "" : " ↑"}`
+        : `peak ${compact(peak)}, window unknown`,
+    ),
     marks.map(mark),
   ];
 }
 
 export function scrubber(view) {
-  const slider = h("input", { type: "range", min: 1, "aria-label": "Event", oninput: () => view.select(slider.valueAsNumber) });
+  const slider = h("input", {
+    type: "range",
+    min: 1,
+    "aria-label": "Event",
+    oninput: () => view.select(slider.valueAsNumber),
+  });
   const plot = h(".context-chart");
   const position = h("output");
   const size = h(".sub");
-  const button = (name, label, onclick) => h("button.quiet", { "aria-label": label, title: label, onclick }, icon(name));
+  const button = (name, label, onclick) =>
+    h("button.quiet", { "aria-label": label, title: label, onclick }, icon(name));
   const latest = button("latest", "Follow the latest event", () => view.select(null));
   const element = h(
     "section.scrubber",
@@ -69,7 +91,11 @@ export function scrubber(view) {
     const [, tokens, window] = outline?.sizes.findLast(([seq]) => seq <= view.seq) ?? [];
     const about = outline?.thinned ? "≈" : "";
     const full = window ? ` (${Math.round((100 * tokens) / window)}%)` : "";
-    fill(size, "Context", tokens !== undefined && [` ${about}${compact(tokens)}`, h("span.wide", " tokens"), full]);
+    fill(
+      size,
+      "Context",
+      tokens !== undefined && [` ${about}${compact(tokens)}`, h("span.wide", " tokens"), full],
+    );
   }
 
   return { element, draw };

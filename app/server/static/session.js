@@ -45,36 +45,39 @@ export function sessionPage({ main, server, signal, go, fail }, name, start) {
     step(by) {
       const { events, first, last } = view.page;
       const seqs = events.map(([seq]) => seq);
-      const next = by > 0 ? seqs.find((seq) => seq > view.seq) : seqs.findLast((seq) => seq < view.seq);
+      const next =
+        by > 0 ? seqs.find((seq) => seq > view.seq) : seqs.findLast((seq) => seq < view.seq);
       view.select(next ?? (by > 0 ? last + 1 : first - 1));
     },
     jump(by) {
       const seqs = view.outline?.marks.map((mark) => mark.seq) ?? [];
-      const next = by > 0 ? seqs.find((seq) => seq > view.seq) : seqs.findLast((seq) => seq < view.seq);
+      const next =
+        by > 0 ? seqs.find((seq) => seq > view.seq) : seqs.findLast((seq) => seq < view.seq);
       if (next) view.select(next);
     },
   };
 
-  const parts = Object.fromEntries(
-    Object.entries({ heading, actions, timeline, machine, conversation, approval, inspector, scrubber }).map(
-      ([key, make]) => [key, make(view)],
-    ),
-  );
-  const element = (key) => parts[key].element;
+  const parts = [];
+  function part(make) {
+    parts.push(make(view));
+    return parts.at(-1).element;
+  }
+  const slider = scrubber(view);
   const layout = h(
     ".session",
-    h(".session-head", element("heading"), element("actions")),
-    element("timeline"),
-    element("machine"),
-    h(".talk", element("conversation"), element("approval")),
-    element("inspector"),
-    element("scrubber"),
+    h(".session-head", part(heading), part(actions)),
+    part(timeline),
+    part(machine),
+    h(".talk", part(conversation), part(approval)),
+    part(inspector),
+    part(() => slider),
   );
-  const draw = () => signal.aborted || !view.moment || Object.values(parts).forEach((part) => part.draw());
+  const draw = () => signal.aborted || !view.moment || parts.forEach((one) => one.draw());
 
   const load = coalesced(async () => {
     const asked = place.seq;
-    const outside = (seq) => seq < view.page.first || (seq > view.page.last && view.page.last < view.page.head);
+    const outside = (seq) =>
+      seq < view.page.first || (seq > view.page.last && view.page.last < view.page.head);
     const first = !view.page;
     if (stale || outside(view.seq)) {
       stale = false;
@@ -134,14 +137,17 @@ export function sessionPage({ main, server, signal, go, fail }, name, start) {
   function move(to) {
     clearTimeout(addressTimer);
     place = to;
-    if (view.moment) parts.scrubber.draw();
+    if (view.moment) slider.draw();
     load();
   }
 
   // Scrubbing leaves no trail in the history, and browsers limit how often the address may change.
   function shift(change) {
     move({ ...place, ...change });
-    addressTimer = setTimeout(() => signal.aborted || history.replaceState(null, "", view.link(place.seq)), 100);
+    addressTimer = setTimeout(
+      () => signal.aborted || history.replaceState(null, "", view.link(place.seq)),
+      100,
+    );
   }
 
   load();

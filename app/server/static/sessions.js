@@ -33,15 +33,23 @@ function failures(row) {
 
 function firstSteps(server) {
   const post = `curl ${location.origin}/api/sessions/hello/messages \\
-  -H "Authorization: Bearer $TURNLOG_TOKEN" \\
+  -H "Authorization: Bearer TOKEN" \\
   -d '{"text": "Hello"}'`;
   return empty(
     "No sessions yet",
-    h("p", "Runs on this log appear here as they happen. This one needs no key:"),
+    h(
+      "p",
+      "Runs appear here as they happen. This one needs no key; give it the same ",
+      h("code", "--db"),
+      " as the server, if any:",
+    ),
     command("turnlog demo"),
     server.model
       ? [h("p", `Or send a message to ${server.model}:`), command(post)]
-      : [h("p", "Or bring the transcripts that you already have:"), command("turnlog import ~/.claude/projects")],
+      : [
+          h("p", "Or bring the transcripts that you already have:"),
+          command("turnlog import ~/.claude/projects"),
+        ],
   );
 }
 
@@ -67,7 +75,8 @@ export function sessionsPage({ main, server, query, signal, fail }) {
 
   const draw = redrawn(list, (rows, filtered) => {
     if (!rows.length && !filtered) return firstSteps(server);
-    if (!rows.length) return empty("No session matches", h("a", { href: "/" }, "Clear the filters"));
+    if (!rows.length)
+      return empty("No session matches", h("a", { href: "/" }, "Clear the filters"));
     const more = h("button.more", { onclick: () => ((limit += STEP), load()) }, "Show more");
     return [table("Sessions", COLUMNS, rows.slice(0, limit)), rows.length > limit && more];
   });
@@ -77,8 +86,13 @@ export function sessionsPage({ main, server, query, signal, fail }) {
       const given = filters();
       const rows = await get(address("/api/sessions", { ...given, limit: limit + 1 }), signal);
       const focused = links().find((link) => link === document.activeElement)?.href;
-      draw(rows.map((row) => ({ ...row, ago: ago(row.updated) })), Boolean(given.search || given.status));
-      links().find((link) => link.href === focused)?.focus({ preventScroll: true });
+      draw(
+        rows.map((row) => ({ ...row, ago: ago(row.updated) })),
+        Boolean(given.search || given.status),
+      );
+      links()
+        .find((link) => link.href === focused)
+        ?.focus({ preventScroll: true });
     },
     fail,
     1,

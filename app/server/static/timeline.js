@@ -12,14 +12,15 @@ const LABELS = 5;
 const ENDS_WORK = /^(model\.(responded|failed)|tool\.finished)$/; // so its span has room for a name
 
 /** Each event gets room, and a wait gets more the longer it is, but never in proportion. */
-function axis({ events, last }, head) {
+function axis({ events }, end) {
   const stops = [];
   let width = 0;
   events.forEach(([seq, time, type], at) => {
-    if (at) width += (ENDS_WORK.test(type) ? 4 : 1) + Math.log2(1 + Math.max(0, time - events[at - 1][1]) / 20);
+    if (at)
+      width +=
+        (ENDS_WORK.test(type) ? 4 : 1) + Math.log2(1 + Math.max(0, time - events[at - 1][1]) / 20);
     stops.push({ seq, time, x: width });
   });
-  const end = Math.max(last, head);
   if (end > stops.at(-1).seq) stops.push({ seq: end, time: stops.at(-1).time, x: (width += 4) });
   for (const stop of stops) stop.x = width ? stop.x / width : 0;
   const between = (from, to) => (value) => {
@@ -45,7 +46,10 @@ function lane(name, spans, scale) {
     const left = scale.x(span.start);
     const took = span.end ? duration(scale.time(span.end) - scale.time(span.start)) : "not ended";
     const outcome = span.outcome === "ok" ? null : span.outcome;
-    const shared = placed.some(([other, at]) => at !== row && other.start < (span.end ?? Infinity) && span.start < (other.end ?? Infinity));
+    const shared = placed.some(
+      ([other, at]) =>
+        at !== row && other.start < (span.end ?? Infinity) && span.start < (other.end ?? Infinity),
+    );
     const rows = shared ? ends.length : 1;
     const style = {
       left: percent(left),
@@ -84,29 +88,53 @@ export function timeline(view) {
   let page, scale, head;
 
   function mark({ seq, kind, title }) {
-    const attributes = { href: view.link(seq, null), title, "aria-label": title, "data-kind": kind };
+    const attributes = {
+      href: view.link(seq, null),
+      title,
+      "aria-label": title,
+      "data-kind": kind,
+    };
     return h("a.mark", { ...attributes, style: { left: percent(scale.x(seq)) } }, icon(kind));
   }
 
   function draw() {
     if (page !== view.page || head !== view.head) {
       ({ page, head } = view);
-      scale = axis(page, page.last === page.head ? head : 0);
+      // Work that is still going on needs room after its last event.
+      scale = axis(
+        page,
+        page.last < page.head ? page.last : head + (page.state === "idle" ? 0 : 1),
+      );
       const of = (name) => page.spans.filter((span) => span.lane === name);
       // An imported session has no attempts or states.
-      const lanes = Object.keys(LANES).filter((name) => of(name).length || ["model", "tool"].includes(name));
+      const lanes = Object.keys(LANES).filter(
+        (name) => of(name).length || ["model", "tool"].includes(name),
+      );
       const marks = page.conversation.filter((item) => MARKED.includes(item.kind));
       track.style.minWidth = `${page.events.length * PIXELS_PER_EVENT}px`;
       const partly = page.first > 1 || page.last < page.head;
-      fill(names, lanes.map((name) => h("span", LANES[name])));
+      fill(
+        names,
+        lanes.map((name) => h("span", LANES[name])),
+      );
       fill(caption, partly && `Events ${number(page.first)} to ${number(page.last)}`);
-      fill(track, h(".marks", marks.map(mark)), lanes.map((name) => lane(name, of(name), scale)), h(".times", times(page, scale)), playhead);
+      fill(
+        track,
+        h(".marks", marks.map(mark)),
+        lanes.map((name) => lane(name, of(name), scale)),
+        h(".times", times(page, scale)),
+        playhead,
+      );
     }
     const x = scale.x(view.moment.seq);
     playhead.style.left = percent(x);
     const offset = x * track.offsetWidth - scroller.scrollLeft;
-    if (offset < 0 || offset > scroller.clientWidth) scroller.scrollLeft += offset - scroller.clientWidth / 2;
+    if (offset < 0 || offset > scroller.clientWidth)
+      scroller.scrollLeft += offset - scroller.clientWidth / 2;
   }
 
-  return { element: h("section.timeline", { "aria-label": "Timeline" }, caption, names, scroller), draw };
+  return {
+    element: h("section.timeline", { "aria-label": "Timeline" }, caption, names, scroller),
+    draw,
+  };
 }

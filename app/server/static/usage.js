@@ -11,7 +11,8 @@ const RANGES = { "7d": "7 days", "30d": "30 days", "": "All time" };
 const MOST_DAYS = 92; // beyond which the charts go by month
 const SHOWN_SESSIONS = 8;
 
-const tile = (label, value, note) => h(".tile", h("h2", label), h("strong", value), h(".sub", note));
+const tile = (label, value, note) =>
+  h(".tile", h("h2", label), h("strong", value), h(".sub", note));
 const section = (title, ...content) => h("section.card", h("h2", title), content);
 const failedCost = (row) =>
   dollars(row.failed_calls ? row.failed_cost : 0) +
@@ -23,14 +24,23 @@ function tiles(all) {
   return h(
     ".tiles",
     tile("Cost", costOf(all), costGaps(all) || counted(all.calls, "call")),
-    tile("Tokens", tokensOf(all), `${compact(format.promptTokens(all))} in, ${compact(all.output)} out`),
-    tile("Read from the cache", share(all.cache_hit_rate), `${compact(all.cache_read)} prompt tokens`),
+    tile(
+      "Tokens",
+      tokensOf(all),
+      `${compact(format.promptTokens(all))} in, ${compact(all.output)} out`,
+    ),
+    tile(
+      "Read from the cache",
+      share(all.cache_hit_rate),
+      `${compact(all.cache_read)} prompt tokens`,
+    ),
     tile("Spent on failures", failedCost(all), failed),
   );
 }
 
 function figures(name) {
-  const known = (field) => (row) => (row.calls > row.unreported_calls ? compact(row[field]) : "unknown");
+  const known = (field) => (row) =>
+    row.calls > row.unreported_calls ? compact(row[field]) : "unknown";
   return [
     name,
     ["Calls", (row) => number(row.calls), ".number"],
@@ -45,7 +55,8 @@ function figures(name) {
 }
 
 function cacheMisses(report) {
-  if (!report.count) return h("p.aside", "No call paid again for tokens that the cache could have held.");
+  if (!report.count)
+    return h("p.aside", "No call paid again for tokens that the cache could have held.");
   const loss = [
     ["Tokens", (row) => compact(row.missed_tokens), ".number"],
     ["Extra cost", (row) => dollars(row.extra_cost), ".number"],
@@ -53,7 +64,11 @@ function cacheMisses(report) {
   const cause = ["Cause", (row) => words(row.cause), ".grow"];
   const misses = ["Misses", (row) => number(row.misses), ".number"];
   const call = (row) => [
-    h("a.cover.clip", { href: sessionLink(row.session, row.seq) }, `${row.session}, event ${row.seq}`),
+    h(
+      "a.cover.clip",
+      { href: sessionLink(row.session, row.seq) },
+      `${row.session}, event ${row.seq}`,
+    ),
     h(".sub.clip", row.detail),
   ];
   return h(
@@ -76,7 +91,10 @@ export function usagePage({ main, query, signal, fail }) {
     if (!models.total.calls) {
       const advice = since
         ? h("p", "Try a longer time.")
-        : [h("p", "Every model call is counted here. This run needs no key:"), command("turnlog demo")];
+        : [
+            h("p", "Every model call is counted here. This run needs no key:"),
+            command("turnlog demo"),
+          ];
       return fill(body, h(".card", empty("No model calls", advice)));
     }
     const length = new Date(days.rows.at(-1).day) - new Date(days.rows[0].day);
@@ -92,17 +110,26 @@ export function usagePage({ main, query, signal, fail }) {
       tiles(models.overall),
       h(
         ".halves",
-        section(`Cost by ${period}`, chart((row) => row.cost, dollars)),
+        section(
+          `Cost by ${period}`,
+          chart((row) => row.cost, dollars),
+        ),
         section(`Tokens by ${period}`, chart(format.allTokens, compact)),
       ),
       section("By model", table("By model", figures(["Model", model, ".grow"]), models.rows)),
       section(
         "Costliest sessions",
-        table("By session", figures(["Session", session, ".grow"]), sessions.rows.slice(0, SHOWN_SESSIONS)),
+        table(
+          "By session",
+          figures(["Session", session, ".grow"]),
+          sessions.rows.slice(0, SHOWN_SESSIONS),
+        ),
       ),
       section("Cache misses", cache),
     );
-    ask("/api/cache").then(cacheMisses, problem).then((content) => fill(cache, content));
+    ask("/api/cache")
+      .then(cacheMisses, problem)
+      .then((content) => fill(cache, content));
   }, fail);
 
   const range = choice("Time", RANGES, since, (chosen) => {

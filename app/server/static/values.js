@@ -11,15 +11,22 @@ const isNested = (value) => typeof value === "object" && value !== null;
 export function longText(text) {
   const element = h("pre", text.slice(0, LONGEST));
   const rest = `Show ${counted(text.length - LONGEST, "more character")}`;
-  if (text.length > LONGEST) element.append(h("button.more", { onclick: () => fill(element, text) }, rest));
+  if (text.length > LONGEST)
+    element.append(h("button.more", { onclick: () => fill(element, text) }, rest));
   return element;
 }
 
 export function fields(value, depth = 0) {
   if (typeof value === "string") return longText(value);
   const flat = !isNested(value) || !Object.keys(value).length || depth === DEEPEST;
-  if (flat || (Array.isArray(value) && !value.some(isNested))) return h("pre", JSON.stringify(value));
-  const row = ([name, inner]) => h(isNested(inner) && Object.keys(inner).length ? ".nested" : "div", h("dt", name), h("dd", fields(inner, depth + 1)));
+  if (flat || (Array.isArray(value) && !value.some(isNested)))
+    return h("pre", JSON.stringify(value));
+  const row = ([name, inner]) =>
+    h(
+      isNested(inner) && Object.keys(inner).length ? ".nested" : "div",
+      h("dt", name),
+      h("dd", fields(inner, depth + 1)),
+    );
   return h("dl.fields", Object.entries(value).map(row));
 }
 
@@ -27,7 +34,8 @@ export function fields(value, depth = 0) {
 export function parsedArguments(text) {
   try {
     const value = JSON.parse(text, (_, inner) => {
-      if (typeof inner === "number" && Math.abs(inner) > Number.MAX_SAFE_INTEGER) throw new RangeError();
+      if (typeof inner === "number" && Math.abs(inner) > Number.MAX_SAFE_INTEGER)
+        throw new RangeError();
       return inner;
     });
     return value?.constructor === Object ? value : null;
