@@ -211,12 +211,12 @@ def test_every_accepted_message_is_answered_once_after_kill_9(db, tmp_path):
                     accepted.append((session, text))
 
     def answers():
-        sessions = {session for session, _ in accepted}
-        return Counter(
-            (session, event["text"].removeprefix("You said: "))
-            for session in sessions
-            for event in logged(db, session, "model.responded")
-        )
+        with turnlog.open(db) as log:
+            return Counter(
+                (info.session, record.event.text.removeprefix("You said: "))
+                for info in log.sessions()
+                for record in log.events(info.session, types="model.responded")
+            )
 
     with ScriptedServer(echo) as provider:
         options = *NO_TOOLS, "--retry-delay", "0"

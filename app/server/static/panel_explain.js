@@ -7,6 +7,9 @@ import { sentence } from "./parts.js";
 
 const SHOWN = 20; // of each kind
 
+const withFlags = (text) =>
+  text.split(/(--[a-z-]+)/).map((part, at) => (at % 2 ? h("code.flag", part) : part));
+
 export async function explainPanel(view) {
   const told = await view.ask("/explain");
   const link = (seq, text = `#${seq}`) => h("a", { href: view.link(seq, "event") }, text);
@@ -39,7 +42,7 @@ export async function explainPanel(view) {
       words(found.cause),
       found.seq,
       h("p", found.message.slice(0, 600)),
-      h("p.sub", [found.meaning, found.advice].filter(Boolean).map(sentence).join(" ")),
+      h("p.sub", withFlags([found.meaning, found.advice].filter(Boolean).map(sentence).join(" "))),
       found.action !== "not_recorded" &&
         h(
           "p.sub",
