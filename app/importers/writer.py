@@ -8,6 +8,7 @@ from turnlog import events as ev
 from turnlog.core.models.catalog import ModelSettings
 from turnlog.importers.family import Family, Place
 from turnlog.importers.ledger import Counted, Ledger, priced
+from turnlog.importers.stash import Spilled
 from turnlog.importers.transcript import ROOT, Content, Node, Transcript
 from turnlog.importers.values import total
 from turnlog.store.appender import Appender
@@ -80,7 +81,7 @@ class TranscriptWriter:
         nodes = [self._nodes[index] for index in group]
         begun = self._events.get(nodes[0].joins) if nodes[0].joins is not None else None
         call, copy = self._new_call(nodes, begun)
-        get = self._transcript.stash.get
+        get: Callable[[Content | Spilled[Content]], Content] = self._transcript.stash.get
         contents = [get(node.content) for node in nodes if node.content]
         if not (contents or call):
             return None
