@@ -14,6 +14,7 @@ from turnlog.core.models import failures
 from turnlog.core.models.assembler import Assembler
 from turnlog.core.models.catalog import openai_base
 from turnlog.core.models.classify import classify
+from turnlog.core.models.connections import open_pool
 from turnlog.core.models.failures import MAX_ERROR_BYTES, CallFailedError
 from turnlog.core.models.seam import Endpoint
 from turnlog.core.models.sse import ChatStream
@@ -21,7 +22,7 @@ from turnlog.events import ModelFailed, ModelResponded
 from turnlog.events.deltas import Piece
 from turnlog.projections.request import Request
 
-_KEEP_ALIVE = 4.0  # seconds; uvicorn and llama.cpp hang up after five
+_KEEP_ALIVE = 4.0  # seconds; uvicorn hangs up after five
 _LINGER = 0.1  # seconds to wait after [DONE] for the body's end, which frees the connection
 _FOR_LITELLM = {"drop_params", "additional_drop_params", "allowed_openai_params", "extra_body"}
 
@@ -65,12 +66,7 @@ class DirectTransport:
         yield assembler.ending(failure)
 
     async def _post(self, request: Request, endpoint: Endpoint) -> aiohttp.ClientResponse:
-        if self._session is None:
-            self._session = aiohttp.ClientSession(
-                connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=_KEEP_ALIVE),
-                timeout=aiohttp.ClientTimeout(),
-                cookie_jar=aiohttp.DummyCookieJar(),
-            )
+        self._session = self._session or open_pool(_KEEP_ALIVE)
         base = endpoint.api_base or openai_base()
         headers = {"content-type": "application/json"}
         if endpoint.key:

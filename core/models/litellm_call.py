@@ -1,13 +1,13 @@
 """One request in litellm's terms, and litellm's chunks and errors in turnlog's."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import httpx
 import litellm
 import msgspec
 import openai
-from litellm.constants import openai_compatible_providers
+from litellm.constants import AIOHTTP_KEEPALIVE_TIMEOUT, openai_compatible_providers
 from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler, get_ssl_configuration
 from litellm.llms.openai_like.json_loader import JSONProviderRegistry
 
@@ -15,6 +15,7 @@ from turnlog.core.models import failures
 from turnlog.core.models.catalog import describe, openai_base
 from turnlog.core.models.chunks import CallFragment, Choice, Chunk, Delta, ThinkingFragment
 from turnlog.core.models.classify import classify
+from turnlog.core.models.connections import open_pool
 from turnlog.core.models.failures import CallFailedError
 from turnlog.core.models.litellm_tap import NO_KEY, Tap
 from turnlog.core.models.seam import Endpoint
@@ -24,12 +25,17 @@ from turnlog.projections.request import Request
 _NO_DEADLINE = 7 * 24 * 3600.0  # the runner keeps the deadlines, and None means litellm's own
 
 
-def open_network() -> httpx.AsyncBaseTransport:
+class Network:
     """A pool of our own, with litellm's TLS and proxy settings."""
-    tls = get_ssl_configuration()
-    if isinstance(tls, bool | str):
-        return AsyncHTTPHandler.create_aiohttp_transport(ssl_verify=bool(tls))
-    return AsyncHTTPHandler.create_aiohttp_transport(ssl_context=tls)
+
+    def __init__(self) -> None:
+        tls = get_ssl_configuration()
+        self.pool = open_pool(AIOHTTP_KEEPALIVE_TIMEOUT)
+        create = partial(AsyncHTTPHandler.create_aiohttp_transport, shared_session=self.pool)
+        if isinstance(tls, bool | str):
+            self.transport = create(ssl_verify=bool(tls))
+        else:
+            self.transport = create(ssl_context=tls)
 
 
 async def start(request: Request, endpoint: Endpoint, tap: Tap) -> Any:

@@ -12,14 +12,13 @@ from turnlog.events.deltas import Piece
 from turnlog.projections.request import Request
 
 if TYPE_CHECKING:
-    import httpx
-
+    from turnlog.core.models.litellm_call import Network
     from turnlog.core.models.litellm_tap import Tap
 
 
 class LitellmTransport:
     def __init__(self) -> None:
-        self._network: httpx.AsyncBaseTransport | None = None
+        self._network: Network | None = None
 
     async def prepare(self) -> None:
         await litellm_setup.load()
@@ -27,7 +26,7 @@ class LitellmTransport:
     async def close(self) -> None:
         network, self._network = self._network, None
         if network is not None:
-            await network.aclose()
+            await network.pool.close()
 
     async def stream(
         self, request: Request, endpoint: Endpoint
@@ -36,8 +35,8 @@ class LitellmTransport:
         from turnlog.core.models import litellm_call
         from turnlog.core.models.litellm_tap import Tap
 
-        self._network = self._network or litellm_call.open_network()
-        tap, assembler = Tap(self._network), Assembler()
+        self._network = self._network or litellm_call.Network()
+        tap, assembler = Tap(self._network.transport), Assembler()
         stream: Any = None
         failure = None
         try:

@@ -274,6 +274,14 @@ async def test_a_connection_is_reused(route):
     assert len({received.client_port for received in route.server.requests}) == 1
 
 
+@pytest.mark.parametrize("delay", [0, 0.01])
+async def test_a_connection_to_llama_cpp_is_not_reused(route, delay):
+    route.server.headers["Server"] = "llama.cpp"
+    for _ in range(3):
+        assert (await route.ask(Reply("a", delay=delay)))[1].text == "a"
+    assert len({received.client_port for received in route.server.requests}) == 3
+
+
 async def test_a_reply_past_the_limit_is_stopped(route, monkeypatch):
     monkeypatch.setattr(assembler, "MAX_REPLY_CHARACTERS", 10)
     pieces, ending = await route.ask(Reply(["four"] * 5, hold=Hold()))

@@ -61,9 +61,9 @@ async def test_it_calls_a_tool_and_streams_an_answer_with_the_servers_usage(db, 
 async def test_a_conversation_outgrows_the_window_and_goes_on(db, llama):
     story = "The ferry left the harbour at dawn and crossed the grey bay to the island. " * 17
     async with agent_at(llama, db) as agent:
-        for day in range(1, 6):
+        for day in range(1, 5):
             result = await agent.run(f"Day {day}. {story}Where did the ferry go?", session="s")
             assert result.status == "completed" and result.text
-    first = logged(db, "model.failed")[0]
-    assert (first.cause, first.window) == ("overflow", 1024)
+    failures = [(failed.cause, failed.window) for failed in logged(db, "model.failed")]
+    assert failures == [("overflow", 1024)]
     assert logged(db, "compaction.finished")

@@ -56,13 +56,12 @@ def test_a_file_that_is_no_database_is_left_alone(tmp_path):
 
 READER = """
 import sys
-from turnlog.events.errors import StoreError
+from turnlog.events.errors import InputError
 from turnlog.store.database import connect
-db = connect(sys.argv[1], "write")
-print(db.query("SELECT count(*) FROM events"))
+print(connect(sys.argv[1], "read").query("SELECT count(*) FROM events"))
 try:
-    db.execute("DELETE FROM log_events")
-except StoreError as error:
+    connect(sys.argv[1], "write")
+except InputError as error:
     print(error)
 """
 
@@ -78,7 +77,7 @@ def test_a_read_only_file_can_be_read(tmp_path):
     said = subprocess.check_output([*modest, sys.executable, "-c", READER, path], text=True)
     assert said.splitlines() == [
         "[(5,)]",
-        f"cannot write to {path}: attempt to write a readonly database",
+        f"cannot write to {path}: it or its folder is read-only",
     ]
     assert os.listdir(path.parent) == ["log.db"]
 

@@ -79,6 +79,7 @@ class ScriptedServer:
         self.refused = []  # why each invalid history was refused
         self.overflows = 0  # requests that did not fit the window
         self.open_streams = 0
+        self.headers = {}  # of every stream
         self._crashes = []
 
     def __enter__(self):
@@ -121,7 +122,7 @@ class ScriptedServer:
             text = json.dumps(reply.body)
             headers = {"Content-Type": "application/json", **reply.headers}
             return web.Response(status=reply.status, body=text.encode(), headers=headers)
-        response = web.StreamResponse()
+        response = web.StreamResponse(headers=self.headers)
         response.content_type = getattr(reply, "content_type", "text/event-stream")
         self.open_streams += 1
         try:

@@ -1,0 +1,27 @@
+"""The HTTP connections beneath both transports."""
+
+import aiohttp
+from aiohttp.connector import Connection
+
+
+class _Response(aiohttp.ClientResponse):
+    async def start(self, connection: Connection) -> aiohttp.ClientResponse:
+        protocol = connection.protocol
+        await super().start(connection)
+        # It offers keep-alive but hangs up after a stream, which would fail a prompt next call.
+        if protocol is not None and self.headers.get("server") == "llama.cpp":
+            if self.content.is_eof():  # then it is back in the pool already
+                protocol.close()
+            else:
+                protocol.force_close()
+        return self
+
+
+def open_pool(keep_alive: float) -> aiohttp.ClientSession:
+    """With no limits of its own, since the runner keeps the deadlines and the lanes."""
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=keep_alive),
+        timeout=aiohttp.ClientTimeout(),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        response_class=_Response,
+    )
