@@ -6,6 +6,8 @@ import logging
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from inspect import isawaitable
+from itertools import groupby, repeat
+from operator import itemgetter
 from typing import Any, TypedDict
 
 from turnlog import events as ev
@@ -75,11 +77,19 @@ class Relay:
             for seq, ms, part, text, name in deltas:
                 delta = piece_to_event(part, text, name)
                 self._send("on_event", ev.Record(seq, last.time + ms, last.run, last.state, delta))
-        if reply := self._reply:
-            for _, _, part, text, _ in deltas:
-                if part < FIRST_CALL:
-                    for kind, piece in reply.feed("text" if part == TEXT else "reasoning", text):
-                        self._send(_REPLY_CALLBACKS[kind], piece)
+        if not (reply := self._reply):
+            return
+        for part, same in groupby(deltas, itemgetter(2)):
+            if part >= FIRST_CALL:
+                continue
+            texts = [delta[3] for delta in same if delta[3]]
+            if part == TEXT and reply.skip("".join(texts)):
+                if "on_partial_reply" in self._callbacks:
+                    self._waiting += zip(repeat("on_partial_reply"), texts)
+                continue
+            for text in texts:
+                for kind, piece in reply.feed("text" if part == TEXT else "reasoning", text):
+                    self._send(_REPLY_CALLBACKS[kind], piece)
 
     def _event(self, record: ev.Record) -> None:
         self._send("on_event", record)

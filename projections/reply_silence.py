@@ -19,9 +19,16 @@ class SilenceFilter:
             self._held.clear()
             self._trim = True
 
+    def skip(self, text: str) -> bool:
+        """Takes note of text that leaves nothing to hold back. False for any other."""
+        end = text.rstrip()[-len(TOKEN) :]
+        if self._held or self._trim or "N" in end or not (end or (text and self._spoken)):
+            return False
+        self._last, self._spoken = text, True
+        return True
+
     def feed(self, text: str) -> list[str]:
-        if self._spoken and not self._held and "N" not in text:
-            self._last = text
+        if self.skip(text):
             return [text]
         if self._trim:
             text = text.lstrip()

@@ -27,6 +27,13 @@ class ReplyStream:
             return [(kind, text)]
         return self._route(self._think.feed(text))
 
+    def skip(self, text: str) -> bool:
+        """Takes note of text that is shown just as it is. False for any other: feed that."""
+        if self._blocks or not (self._think.is_plain(text) and self._silence.skip(text)):
+            return False
+        self._think.feed(text)
+        return True
+
     def finish(self) -> list[Output]:
         """Releases whatever was held back."""
         out = self._route(self._think.finish())

@@ -42,6 +42,9 @@ class ThinkSplitter:
         self._text = self._channel = _Channel("text")
         self._held = ""  # what may be the beginning of a tag
 
+    def is_plain(self, text: str) -> bool:
+        return self._channel is self._text and not self._held and "<" not in text
+
     def feed(self, text: str) -> list[tuple[Kind, str]]:
         """The parts of a piece. Each opening tag gives an empty part of reasoning."""
         if "<" not in text and not self._held:

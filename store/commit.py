@@ -16,6 +16,7 @@ INSERT_EVENTS = (
     " VALUES {}"
 )
 INSERT_DELTAS = "INSERT INTO log_deltas (session, seq, ms, part, text, name) VALUES {}"
+_INSERT_UNNAMED = "INSERT INTO log_deltas (session, seq, ms, part, text) VALUES {}"
 _INSERT_BLOBS = "INSERT INTO log_blobs (key, data) VALUES {} ON CONFLICT DO NOTHING"
 _DELETE_INBOX = "DELETE FROM inbox WHERE id IN (VALUES {})"
 _CREATE_SESSION = (
@@ -53,7 +54,7 @@ def write(db: Database, appends: Sequence[Append]) -> list[int]:
     ids = _move_heads(db, appends)
     owned = list(zip(ids, appends, strict=True))
     run_for_rows(db, INSERT_EVENTS, [(key, *row) for key, a in owned for row in a.events])
-    run_for_rows(db, INSERT_DELTAS, [(key, *row) for key, a in owned for row in a.deltas])
+    _write_deltas(db, owned)
     write_rows(db, [(key, append.rows) for key, append in owned])
     write_blobs(db, {key: data for append in appends for key, data in append.blobs.items()})
     for append in appends:
@@ -89,6 +90,19 @@ def run_for_rows(db: Database, template: str, rows: Sequence[Sequence[Any]]) -> 
 @lru_cache(maxsize=512)
 def _with_values(template: str, rows: int, columns: int) -> str:
     return template.format(",".join([f"({','.join('?' * columns)})"] * rows))
+
+
+def _write_deltas(db: Database, owned: list[tuple[int, Append]]) -> None:
+    """Nearly all lack a name, and binding that None would cost as much as the rest of the row."""
+    named, unnamed = [], []
+    for key, append in owned:
+        for seq, ms, part, text, name in append.deltas:
+            if name is None:
+                unnamed.append((key, seq, ms, part, text))
+            else:
+                named.append((key, seq, ms, part, text, name))
+    run_for_rows(db, _INSERT_UNNAMED, unnamed)
+    run_for_rows(db, INSERT_DELTAS, named)
 
 
 def _move_heads(db: Database, appends: Sequence[Append]) -> list[int]:

@@ -17,6 +17,7 @@ from turnlog.store.commit import commit_each
 from turnlog.store.inbox import Letter
 
 MAX_WAITING_DELTAS = 1024  # for each session; past it, the stream waits for the writer
+GATHER_SECONDS = 0.005  # deltas alone start no commit this soon after the last one
 
 Committed = Record | list[Delta]
 
@@ -48,7 +49,7 @@ class Journal:
 
     def stream(self, pieces: Sequence[Piece]) -> bool:
         """Appends deltas. True if so many are waiting that the caller should flush."""
-        self._schedule()
+        self._schedule(urgent=False)
         self._queued.items.append(self.appender.stream(pieces))
         return len(self.appender.pending.deltas) >= MAX_WAITING_DELTAS
 
@@ -64,6 +65,8 @@ class Journal:
 
     async def flush(self) -> None:
         """Returns once everything appended so far is committed."""
+        if self._queued.scheduled:
+            self._writer.hurry()
         if group := self._queued if self._queued.scheduled else self._committing:
             waiter = asyncio.get_running_loop().create_future()
             group.waiters.append(waiter)
@@ -71,12 +74,14 @@ class Journal:
         if self.error:
             raise self.error
 
-    def _schedule(self) -> None:
+    def _schedule(self, *, urgent: bool = True) -> None:
         if self.error:
             raise self.error
         if not self._queued.scheduled:
             self._queued.scheduled = True
             self._writer.schedule(self)
+        if urgent:
+            self._writer.hurry()
 
     def begin_commit(self) -> None:
         self._committing, self._queued = self._queued, _Group()
@@ -118,20 +123,38 @@ class Writer:
         self._backend = backend
         self._loop = asyncio.get_running_loop()
         self._waiting: list[Journal] = []
-        self._busy = False
+        self._busy = False  # a commit is under way, or will be once this turn of the loop ends
+        self._urgent = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._gather_until = 0.0
 
     def schedule(self, journal: Journal) -> None:
         self._waiting.append(journal)
-        if not self._busy:
-            self._busy = True
-            self._loop.call_soon(self._begin)
+        if not self._timer:
+            self._plan()
+
+    def hurry(self) -> None:
+        self._urgent = True
+        self._plan()
+
+    def _plan(self) -> None:
+        if self._busy or not self._waiting:
+            return
+        if not self._urgent and self._loop.time() < self._gather_until:
+            self._timer = self._timer or self._loop.call_at(self._gather_until, self.hurry)
+            return
+        if self._timer:
+            self._timer.cancel()
+        self._busy, self._timer = True, None
+        self._loop.call_soon(self._begin)
 
     def _begin(self) -> None:
         journals = [journal for journal in self._waiting if not journal.error]
-        self._waiting = []
+        self._waiting, self._urgent = [], False
         if not journals:
             self._busy = False
             return
+        self._gather_until = self._loop.time() + GATHER_SECONDS
         appends = [journal.appender.take() for journal in journals]
         for journal in journals:
             journal.begin_commit()
@@ -143,7 +166,8 @@ class Writer:
         done.add_done_callback(partial(self._end, journals))
 
     def _end(self, journals: list[Journal], done: asyncio.Future[list[Exception | None]]) -> None:
-        self._loop.call_soon(self._begin)
+        self._busy = False
+        self._plan()
         try:
             errors = done.result()
         except Exception as failure:

@@ -3,9 +3,6 @@
 from collections.abc import Mapping
 from types import MappingProxyType
 
-from turnlog.core.models import classify_figures as figures
-from turnlog.core.models.classify_causes import cause_of
-from turnlog.core.models.classify_reply import read_reply
 from turnlog.events import ModelFailed
 
 
@@ -13,6 +10,11 @@ def classify(
     status: int | None, body: str, headers: Mapping[str, str] = MappingProxyType({})
 ) -> ModelFailed:
     """Never raises, whatever the body. No status means an error event inside a 200 stream."""
+    # Most runs never fail, and need not wait for these patterns to compile.
+    from turnlog.core.models import classify_figures as figures
+    from turnlog.core.models.classify_causes import cause_of
+    from turnlog.core.models.classify_reply import read_reply
+
     headers = {name.lower(): value for name, value in headers.items()}
     reply = read_reply(status, body, headers)
     cause = cause_of(reply)

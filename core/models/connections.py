@@ -19,6 +19,8 @@ class _Response(aiohttp.ClientResponse):
 
 def open_pool(keep_alive: float) -> aiohttp.ClientSession:
     """With no limits of its own, since the runner keeps the deadlines and the lanes."""
+    # glibc maps and unmaps asyncio's 256 KB buffer at every read, until a larger block is freed.
+    bytes(2**20)
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=keep_alive),
         timeout=aiohttp.ClientTimeout(),
