@@ -1,10 +1,10 @@
 """Messages in OpenAI's chat form, as the start of a session."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import msgspec
+from msgspec import Struct
 
 from turnlog.core.images import load_images
 from turnlog.events import Message, Thinking, ToolCall
@@ -47,11 +47,10 @@ class _Message(msgspec.Struct):
     thinking_blocks: list[_Thinking] | None = None
 
 
-@dataclass
-class History:
+class History(Struct):
     system: str | None = None
-    messages: list[Message] = field(default_factory=list)
-    blobs: dict[str, bytes] = field(default_factory=dict)
+    messages: list[Message] = []
+    blobs: dict[str, bytes] = {}
 
 
 def read_history(given: Sequence[Mapping[str, Any]], model: str) -> History:

@@ -5,12 +5,13 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 from hashlib import sha256
 from os import PathLike
 from pathlib import Path
 from urllib.parse import unquote, unquote_to_bytes
+
+from msgspec import Struct
 
 from turnlog.core.image_paths import Mention, find_mentions
 from turnlog.core.tools.seam import RawImage
@@ -36,10 +37,9 @@ Source = str | PathLike[str] | bytes | RawImage
 _Locate = Callable[[], Path | bytes]
 
 
-@dataclass(frozen=True, slots=True)
-class LoadedImages:
+class LoadedImages(Struct, frozen=True):
     images: tuple[Image, ...] = ()
-    blobs: dict[str, bytes] = field(default_factory=dict, repr=False)  # by Image.blob
+    blobs: dict[str, bytes] = {}  # by Image.blob
     skipped: tuple[SkippedImage, ...] = ()
 
 

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import msgspec
+from msgspec import Struct
 from msgspec.structs import replace
 
 from turnlog import events as ev
@@ -27,15 +27,14 @@ from turnlog.store.backend import Backend
 from turnlog.store.journal import Journal
 
 
-@dataclass(frozen=True, slots=True)
-class Errand:
+class Errand(Struct, frozen=True):
     """What one caller brings to a run, besides its prompt."""
 
     relay: Relay
     context: Any = None
     output_type: OutputType | None = None
     tags: Sequence[str] = ()
-    blobs: Mapping[str, bytes] = field(default_factory=dict)
+    blobs: Mapping[str, bytes] = {}
 
 
 class Owner:

@@ -6,14 +6,13 @@ import logging
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from inspect import isawaitable
-from itertools import groupby, repeat
 from operator import itemgetter
 from typing import Any, TypedDict
 
 from turnlog import events as ev
 from turnlog.core import diagnostics
 from turnlog.core.result import RunResult
-from turnlog.events.deltas import FIRST_CALL, TEXT, Delta, piece_to_event
+from turnlog.events.deltas import FIRST_CALL, REASONING, TEXT, Delta, piece_to_event
 from turnlog.events.errors import InputError
 from turnlog.projections.reply_stream import ReplyStream
 from turnlog.projections.state import SessionState
@@ -33,6 +32,7 @@ class Callbacks(TypedDict, total=False):
     on_result: Callable[[RunResult], object] | None
 
 
+_TEXT_OF = itemgetter(1)
 _REPLY_CALLBACKS = {
     "text": "on_partial_reply",
     "reasoning": "on_reasoning_stream",
@@ -79,15 +79,14 @@ class Relay:
                 self._send("on_event", ev.Record(seq, last.time + ms, last.run, last.state, delta))
         if not (reply := self._reply):
             return
-        for part, same in groupby(deltas, itemgetter(2)):
-            if part >= FIRST_CALL:
-                continue
-            texts = [delta[3] for delta in same if delta[3]]
-            if part == TEXT and reply.skip("".join(texts)):
-                if "on_partial_reply" in self._callbacks:
-                    self._waiting += zip(repeat("on_partial_reply"), texts)
-                continue
-            for text in texts:
+        shown = [("on_partial_reply", text) for _, _, part, text, _ in deltas if part == TEXT]
+        reasons = len(shown) < len(deltas) and any(delta[2] == REASONING for delta in deltas)
+        if not reasons and reply.skip("".join(map(_TEXT_OF, shown))):
+            if "on_partial_reply" in self._callbacks:
+                self._waiting += shown
+            return
+        for _, _, part, text, _ in deltas:
+            if part < FIRST_CALL:
                 for kind, piece in reply.feed("text" if part == TEXT else "reasoning", text):
                     self._send(_REPLY_CALLBACKS[kind], piece)
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
+
+from msgspec import Struct
 
 from turnlog import events as ev
 from turnlog.projections.machine import require
@@ -21,12 +22,11 @@ class ToolUse(NamedTuple):
     time: int
 
 
-@dataclass(slots=True)
-class Imported:
+class Imported(Struct):
     """The session's own imported work."""
 
-    calls: dict[int, tuple[int, ev.ImportedCall]] = field(default_factory=dict)  # seq: time, call
-    open_tools: dict[str, ToolUse] = field(default_factory=dict)  # by call id
+    calls: dict[int, tuple[int, ev.ImportedCall]] = {}  # seq: time, call
+    open_tools: dict[str, ToolUse] = {}  # by call id
     answered: ToolUse | None = None  # by the last message
 
 

@@ -4,10 +4,10 @@ Event types are its triggers. An event that has no row for the current state is 
 is appended, and marks a stored log as damaged. Releases only add rows.
 """
 
-from dataclasses import dataclass
 from functools import cache
 from typing import Literal, get_args
 
+from msgspec import Struct
 from transitions import Machine, MachineError
 
 from turnlog.events import Event, ModelResponded, Phase
@@ -16,8 +16,7 @@ from turnlog.events.errors import IllegalEventError
 Guard = Literal["with_tool_calls", "last_result"]
 
 
-@dataclass(slots=True)
-class _Position:
+class _Position(Struct):
     """Where a session stands, and the facts that guards read."""
 
     state: Phase

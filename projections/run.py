@@ -1,8 +1,9 @@
 """What is known of one run."""
 
 from collections import deque
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 from turnlog.events import (
     AttemptStarted,
@@ -27,19 +28,17 @@ _STATUS: dict[type[Ending], Status] = {
 }
 
 
-@dataclass(slots=True)
-class Tried:
+class Tried(Struct):
     """The remedies spent on the current model since it last answered."""
 
     retries: int = 0
     compactions: int = 0
-    keys: dict[str | None, ModelFailed] = field(default_factory=dict)  # how each last failed
-    thinking: set[str | None] = field(default_factory=set)
-    actions: set[str] = field(default_factory=set)
+    keys: dict[str | None, ModelFailed] = {}  # how each last failed
+    thinking: set[str | None] = set()
+    actions: set[str] = set()
 
 
-@dataclass(slots=True)
-class Run:
+class Run(Struct):
     started: RunStarted
     seq: int
     time: int
@@ -67,7 +66,7 @@ class Run:
     failure: ModelFailed | None = None  # of the last call, until something is done about it
     overflow: ModelFailed | None = None  # the refusal that a compaction is trying to cure
     tried: Tried = field(default_factory=Tried)
-    given_up: dict[str, ModelFailed] = field(default_factory=dict)  # by model
+    given_up: dict[str, ModelFailed] = {}  # by model
     compacted: bool = False  # or tried to, since the last reply
     compaction_failed: bool = False
 

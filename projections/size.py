@@ -1,6 +1,6 @@
 """How many tokens a context holds: estimated from its text, corrected by what providers report."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from turnlog.events import Message
 
@@ -24,8 +24,7 @@ def message_tokens(message: Message) -> int:
     return tokens
 
 
-@dataclass(frozen=True, slots=True)
-class Measurement:
+class Measurement(Struct, frozen=True):
     """A provider's count of one request, beside our estimate of it."""
 
     reported: int = 0

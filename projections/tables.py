@@ -96,11 +96,10 @@ TABLES: dict[type[Row], Table] = {
 }
 
 
-class Rows:
+class Rows(msgspec.Struct):
     """The latest version of each row that a stretch of one session's events wrote."""
 
-    def __init__(self) -> None:
-        self.tables: dict[type[Row], dict[tuple[object, ...], Row]] = {}
+    tables: dict[type[Row], dict[tuple[object, ...], Row]] = {}
 
     def add(self, state: SessionState, record: ev.Record) -> None:
         if project := _PROJECTIONS.get(type(record.event)):

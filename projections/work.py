@@ -1,9 +1,9 @@
 """The pieces of a session's work: a queued message, a model call, a tool batch, a compaction."""
 
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from turnlog.events import (
@@ -23,21 +23,19 @@ from turnlog.projections import wording
 Ending = TypeVar("Ending", bound=CallEnded)
 
 
-@dataclass(frozen=True, slots=True)
-class Queued:
+class Queued(Struct, frozen=True):
     seq: int
     time: int
     message: InputQueued
     while_busy: bool
 
 
-@dataclass(slots=True)
-class ModelCall:
+class ModelCall(Struct):
     seq: int
     time: int
     number: int  # from 1, within the session
     requested: ModelRequested
-    deltas: list[Delta] = field(default_factory=list)  # while it is open
+    deltas: list[Delta] = []  # while it is open
     first_token_ms: int | None = None
     ended: CallEnded | None = None
     lost: bool = False  # its owner is gone
@@ -74,16 +72,15 @@ class ModelCall:
         )
 
 
-@dataclass(slots=True)
-class Batch:
+class Batch(Struct):
     """The tool calls of one reply, by their index in it."""
 
     seq: int
     calls: tuple[ToolCall, ...]
     cut_off: bool = False  # the reply hit the output limit
-    started: dict[int, int] = field(default_factory=dict)  # when
-    results: dict[int, tuple[int, ToolFinished]] = field(default_factory=dict)  # with their seq
-    lost: set[int] = field(default_factory=set)  # started by an owner that is gone
+    started: dict[int, int] = {}  # when
+    results: dict[int, tuple[int, ToolFinished]] = {}  # with their seq
+    lost: set[int] = set()  # started by an owner that is gone
     asked: tuple[int, ...] = ()
     asked_at: int = 0  # the seq of the request for approval
     decision: ApprovalDecided | None = None
@@ -109,8 +106,7 @@ def _result_message(call: ToolCall, result: ToolFinished) -> Message:
     return Message("tool", result.text, result.images, call_id=call.id, is_error=failed)
 
 
-@dataclass
-class Compaction:
+class Compaction(Struct, dict=True):
     started: CompactionStarted
     messages: list[Message]
     summary: str = ""  # of the transcript up to `done`

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from time import time_ns
+
+from msgspec import Struct, field
 
 from turnlog.events import ApprovalDecided, Event, Record, ToolStarted, codec
 from turnlog.events.deltas import Delta, Piece
@@ -18,8 +19,7 @@ MAX_NAME_LENGTH = 256
 EventRow = tuple[int, int, str, str | None, str, bytes, bytes, bytes, str]
 
 
-@dataclass(slots=True)
-class Session:
+class Session(Struct):
     """A row of log_sessions."""
 
     name: str
@@ -29,18 +29,17 @@ class Session:
     forked_at: int = 0
 
 
-@dataclass(slots=True)
-class Append:
+class Append(Struct):
     """What one transaction adds to one session, if its head is still `expected`."""
 
     session: Session
     expected: int
     head: int = 0
-    events: list[EventRow] = field(default_factory=list)
-    deltas: list[Delta] = field(default_factory=list)
+    events: list[EventRow] = []
+    deltas: list[Delta] = []
     rows: Rows = field(default_factory=Rows)
-    blobs: dict[str, bytes] = field(default_factory=dict)
-    inbox_ids: list[int] = field(default_factory=list)  # to delete
+    blobs: dict[str, bytes] = {}
+    inbox_ids: list[int] = []  # to delete
     durable: bool = False
 
 

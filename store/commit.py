@@ -55,7 +55,7 @@ def write(db: Database, appends: Sequence[Append]) -> list[int]:
     owned = list(zip(ids, appends, strict=True))
     run_for_rows(db, INSERT_EVENTS, [(key, *row) for key, a in owned for row in a.events])
     _write_deltas(db, owned)
-    write_rows(db, [(key, append.rows) for key, append in owned])
+    write_rows(db, [(key, append.rows) for key, append in owned if append.events])
     write_blobs(db, {key: data for append in appends for key, data in append.blobs.items()})
     for append in appends:
         if append.inbox_ids:

@@ -8,6 +8,8 @@ import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 
+from msgspec import Struct
+
 from turnlog.events import Event, Record
 from turnlog.events.deltas import Delta, Piece
 from turnlog.events.errors import StoreError
@@ -102,15 +104,12 @@ class Journal:
             self.on_commit(group.items)
 
 
-class _Group:
+class _Group(Struct):
     """What one commit holds for one session, and who waits for it."""
 
-    __slots__ = ("items", "scheduled", "waiters")
-
-    def __init__(self) -> None:
-        self.items: list[Committed] = []
-        self.waiters: list[asyncio.Future[None]] = []
-        self.scheduled = False
+    items: list[Committed] = []
+    waiters: list[asyncio.Future[None]] = []
+    scheduled: bool = False
 
 
 class Writer:

@@ -1,9 +1,9 @@
 """Turns one reply's chunks into pieces and an ending, in the same way for both transports."""
 
 import json
-from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from turnlog.core.models.chunks import CallFragment, Chunk, ThinkingFragment, tokens_of
@@ -18,12 +18,11 @@ MAX_CALLS = 1_000
 GAVE_UP = ("error", "abort", "network_error", "insufficient_system_resource")  # finish reasons
 
 
-@dataclass(slots=True)
-class _Call:
+class _Call(Struct):
     part: int
     id: str = ""
     name: str = ""
-    extra: dict[str, Any] = field(default_factory=dict)
+    extra: dict[str, Any] = {}
 
     def is_followed_by(self, fragment: CallFragment, name: str | None) -> bool:
         """Some servers give all their calls one index, or none."""

@@ -144,3 +144,16 @@ def test_blocks_are_balanced_and_lose_nothing(reply):
     assert [item for block in blocks for item in read(block)] == read(reply)
     assert all(read(block + "\n\n@")[-1] == ("@", False) for block in blocks)
     assert all(800 <= len(block) <= 1200 for block in blocks[:-1])
+
+
+@settings(max_examples=500)
+@given(st.lists(st.lists(st.sampled_from([*SMALL, "NO_", "REPLY", "a longer word"]), max_size=4)))
+def test_skipping_plain_pieces_changes_nothing(batches):
+    stream, out = ReplyStream(blocks=False), []
+    for batch in batches:
+        if stream.skip("".join(batch)):
+            out += [("text", piece) for piece in batch]
+        else:
+            out += [item for piece in batch for item in stream.feed("text", piece)]
+    shown = "".join(text for kind, text in out + stream.finish() if kind == "text")
+    assert shown == play(list("".join(map("".join, batches))))[0]
