@@ -66,7 +66,10 @@ async def start(request: Request, endpoint: Endpoint, tap: Tap) -> Any:
     }
     if endpoint.headers:
         arguments["extra_headers"] = dict(endpoint.headers)
-    return await litellm.acompletion(**arguments, client=_client(arguments, tap))
+    stream = await litellm.acompletion(**arguments, client=_client(arguments, tap))
+    # Else it asks of every chunk whether its Router could continue the reply, at a tenth more CPU.
+    stream._emitted_disqualifying_content = True
+    return stream
 
 
 def chunk_of(chunk: Any) -> Chunk:
