@@ -79,11 +79,14 @@ def write_blobs(db: Database, blobs: Mapping[str, bytes]) -> None:
 
 def run_for_rows(db: Database, template: str, rows: Sequence[Sequence[Any]]) -> int:
     """Fills `{}` with many rows of VALUES, which costs a third less than executemany."""
-    changed = 0
-    for start in range(0, len(rows), ROWS_PER_STATEMENT):
-        group = rows[start : start + ROWS_PER_STATEMENT]
-        sql = _with_values(template, len(group), len(group[0]))
-        changed += db.execute(sql, tuple(chain.from_iterable(group)))
+    return _run(db, template, tuple(chain.from_iterable(rows)), len(rows[0])) if rows else 0
+
+
+def _run(db: Database, template: str, values: Sequence[Any], columns: int) -> int:
+    changed, step = 0, ROWS_PER_STATEMENT * columns
+    for start in range(0, len(values), step):
+        group = values[start : start + step]
+        changed += db.execute(_with_values(template, len(group) // columns, columns), group)
     return changed
 
 
@@ -94,15 +97,16 @@ def _with_values(template: str, rows: int, columns: int) -> str:
 
 def _write_deltas(db: Database, owned: list[tuple[int, Append]]) -> None:
     """Nearly all lack a name, and binding that None would cost as much as the rest of the row."""
-    named, unnamed = [], []
+    named: list[object] = []  # flat, since a tuple for each would keep the garbage collector busy
+    unnamed: list[object] = []
     for key, append in owned:
         for seq, ms, part, text, name in append.deltas:
             if name is None:
-                unnamed.append((key, seq, ms, part, text))
+                unnamed += key, seq, ms, part, text
             else:
-                named.append((key, seq, ms, part, text, name))
-    run_for_rows(db, _INSERT_UNNAMED, unnamed)
-    run_for_rows(db, INSERT_DELTAS, named)
+                named += key, seq, ms, part, text, name
+    _run(db, _INSERT_UNNAMED, unnamed, 5)
+    _run(db, INSERT_DELTAS, named, 6)
 
 
 def _move_heads(db: Database, appends: Sequence[Append]) -> list[int]:
