@@ -26,4 +26,6 @@ async def main(model: str, api_base: str | None = None) -> None:
 
 
 if __name__ == "__main__":
+    if len(sys.argv) not in (2, 3):
+        sys.exit(__doc__)
     asyncio.run(main(*sys.argv[1:]))
