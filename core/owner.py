@@ -20,8 +20,8 @@ from turnlog.core.result import RunResult, result_of
 from turnlog.core.runner import Runner
 from turnlog.core.setup import Setup
 from turnlog.core.tools.output import OutputType
+from turnlog.events import codec
 from turnlog.events.errors import InputError
-from turnlog.projections.reply_stream import visible_text
 from turnlog.store.appender import now
 from turnlog.store.backend import Backend
 from turnlog.store.journal import Journal
@@ -121,7 +121,9 @@ class Owner:
         if waiting is None:
             return None
         approved, denied = (waiting.asked, ()) if approve else ((), waiting.asked)
-        return ev.ApprovalDecided(by, approved, denied, reason)
+        decided = ev.ApprovalDecided(by, approved, denied, reason)
+        codec.check(decided, "the decision")
+        return decided
 
     async def close_open_run(self, why: ev.RunStopping) -> bool:
         """Ends it with no further effect."""
@@ -176,9 +178,13 @@ class Owner:
 
     def _result(self) -> RunResult:
         run, output = self.state.run, self.runner.output
-        schema = run.options.output_schema
-        if output is None and schema is not None and run.status == "completed":
-            output = (self.runner.output_type or OutputType(schema)).parse(visible_text(run.text))
+        if output is None and run.options.output_schema is not None and run.status == "completed":
+            try:
+                output = self.runner.parse_answer()
+            except ValueError as error:  # it was checked against another type, or redacted since
+                raise InputError(
+                    f"the run in session {self.session!r} has ended. {error}"
+                ) from None
         return result_of(self.session, self.state, output)
 
     def _sections(

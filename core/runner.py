@@ -104,6 +104,12 @@ class Runner:
                 level, event.type, session=session, run=record.run, seq=record.seq, **fields
             )
 
+    def parse_answer(self) -> Any:
+        """Raises ValueError, worded for the model."""
+        run = self.state.run
+        output_type = self.output_type or OutputType(run.options.output_schema)
+        return output_type.parse(visible_text(run.text))
+
     @property
     def _paused(self) -> bool:
         return self._suspended and self.state.phase != "idle" and not self.state.run.stop
@@ -194,10 +200,8 @@ class Runner:
         return ev.ApprovalDecided(by, tuple(approved), tuple(denied)), None
 
     def _check_output(self) -> ev.OutputChecked:
-        run = self.state.run
-        output_type = self.output_type or OutputType(run.options.output_schema)
         try:
-            self.output = output_type.parse(visible_text(run.text))
+            self.output = self.parse_answer()
         except ValueError as error:
             return ev.OutputChecked(str(error))
         return ev.OutputChecked()

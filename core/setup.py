@@ -40,6 +40,11 @@ class Setup:
     debounce: float
 
     def __post_init__(self) -> None:
+        codec.check(self.options, "an option")
+        for name, tool in self.tools.items():
+            codec.check(tool.spec, f"tool {name!r}")
+        if not isinstance(self.system, str | None):
+            raise InputError(f"system must be text, not {type(self.system).__name__}")
         unpriced = [name for name, route in self.routes.items() if not route.info.priced]
         if self.options.max_cost is not None and unpriced:
             raise InputError(

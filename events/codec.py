@@ -5,7 +5,8 @@ from functools import cache
 
 import msgspec
 
-from turnlog.events.base import EVENT_TYPES, Event
+from turnlog.events.base import EVENT_TYPES, Event, Value
+from turnlog.events.errors import InputError
 
 _encode = msgspec.json.Encoder().encode
 
@@ -25,6 +26,14 @@ def _decoder(event_type: str) -> msgspec.json.Decoder[Event]:
     if event_type not in EVENT_TYPES:
         raise ValueError(f"unknown event type {event_type!r}; a newer turnlog may have written it")
     return msgspec.json.Decoder(EVENT_TYPES[event_type])
+
+
+def check(value: Value, what: str) -> None:
+    """For a caller's values. Encoding takes any type, but then the event could never be read."""
+    try:
+        msgspec.convert(msgspec.to_builtins(value), type(value))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} cannot be logged: {error}") from None
 
 
 def clean_text(text: str) -> str:

@@ -1,0 +1,51 @@
+"""A mistake in a caller's own code costs no more than it must, and never damages the log."""
+
+import pytest
+
+from support.runs import MODEL, agent_for, types
+from support.server import Call
+from turnlog import InputError, ModelSettings, tool
+
+
+class Alarm(BaseException):
+    """As `pytest.fail` and some timeout libraries raise."""
+
+
+@tool(approval=True)
+def pay() -> str:
+    return "paid"
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ({"thinking": 1024}, "thinking"),
+        ({"params": {"reasoning_effort": {"effort": "high"}}}, "thinking"),
+        ({"max_retries": None}, "max_retries"),
+        ({"timeout": True}, "timeout"),
+        ({"models": {MODEL: ModelSettings(context_window=1e5)}}, "window"),
+        ({"tools": [tool(idempotent=1)(pay)]}, "tool 'pay'.*idempotent"),
+        ({"system": ["Be brief."]}, "system"),
+    ],
+)
+async def test_an_option_that_the_log_could_not_give_back_is_refused(db, serve, options, named):
+    with pytest.raises(InputError, match=named):
+        await agent_for(serve(["Hello."]), db, **options).run("Go.", session="s")
+    assert not db.exists()
+
+
+@pytest.mark.parametrize("given", [{"reason": None}, {"by": 42}])
+async def test_so_is_such_a_decision_and_the_run_still_waits(db, serve, given):
+    agent = agent_for(serve([Call("pay"), "Paid."]), db, tools=[pay])
+    await agent.run("Pay.", session="s")
+    with pytest.raises(InputError, match=next(iter(given))):
+        await agent.resume("s", approve=True, **given)
+    assert types(db)[-1] == "approval.requested"
+    assert (await agent.resume("s", approve=True)).text == "Paid."
+
+
+async def test_an_old_answer_that_does_not_fit_the_type_is_bad_input(db, serve):
+    agent = agent_for(serve(["[1]"]), db)
+    await agent.run("Count.", session="s", output_type=list[int])
+    with pytest.raises(InputError, match="does not fit"):
+        await agent.resume("s", output_type=dict[str, int])
