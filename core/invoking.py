@@ -7,7 +7,7 @@ from threading import Lock
 from typing import Any
 
 from turnlog.core.images import LoadedImages, load_images
-from turnlog.core.tasks import within
+from turnlog.core.tasks import is_stop, within
 from turnlog.core.tooling import UNKNOWN, arguments_of
 from turnlog.core.tools.seam import Tool, ToolContext, ToolOutput
 from turnlog.core.tools.threads import in_thread
@@ -48,9 +48,8 @@ async def invoke(
     except TimeoutError:
         progress.flush()
         output = ToolOutput(f"The tool timed out after {seconds:g} s. {UNKNOWN}", "unknown")
-    except asyncio.CancelledError:
-        task = asyncio.current_task()
-        if task is None or task.cancelling():
+    except asyncio.CancelledError as error:
+        if is_stop(error):
             raise
         output = ToolOutput("Error: something that the tool awaited was cancelled.", "error")
     finally:

@@ -12,6 +12,7 @@ from typing import Any, TypedDict
 from turnlog import events as ev
 from turnlog.core import diagnostics
 from turnlog.core.result import RunResult
+from turnlog.core.tasks import is_stop
 from turnlog.events.deltas import FIRST_CALL, REASONING, TEXT, Delta, piece_to_event
 from turnlog.events.errors import InputError
 from turnlog.projections.reply_stream import ReplyStream
@@ -126,7 +127,9 @@ class Relay:
             name, value = self._waiting.popleft()
             try:
                 outcome = self._callbacks[name](value)
-            except (Exception, asyncio.CancelledError, SystemExit):
+            except BaseException as error:  # it would break off the writer's other sessions
+                if is_stop(error):
+                    raise
                 self._report(name)
             else:
                 if outcome is not None and isawaitable(outcome):
@@ -138,7 +141,9 @@ class Relay:
             while pending:
                 try:
                     await pending[1]
-                except Exception:
+                except BaseException as error:
+                    if is_stop(error):
+                        raise
                     self._report(pending[0])
                 pending = self._call()
         finally:

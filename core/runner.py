@@ -15,7 +15,7 @@ from turnlog.core.decide import awaits_output_check, decide
 from turnlog.core.invoking import call_key, invoke
 from turnlog.core.nesting import ENCLOSING, Enclosing
 from turnlog.core.setup import Approver, Setup
-from turnlog.core.tasks import CLEAN_UP_SECONDS, to_the_end
+from turnlog.core.tasks import CLEAN_UP_SECONDS, is_stop, to_the_end
 from turnlog.core.tools.output import OutputType
 from turnlog.projections.reply_stream import visible_text
 from turnlog.store.appender import now
@@ -156,8 +156,8 @@ class Runner:
             if phase != "tooling" or not self._actions:
                 self._rest()
         elif phase == "waiting" and approver:
-            if "approval" not in self._actions:
-                self._start("approval", partial(self._ask, approver))
+            if "approver" not in self._actions:
+                self._start("approver", partial(self._ask, approver))
         elif phase in ("idle", "waiting"):
             self._rest()
 
@@ -169,7 +169,11 @@ class Runner:
                 if self._actions.get(name) is task and not self._resting.is_set():
                     del self._actions[name]
                     self._observe(*observation)
-            except Exception as error:
+            except BaseException as error:  # else the run would wait for this action for ever
+                if is_stop(error):
+                    raise
+                if isinstance(error, asyncio.CancelledError):  # the caller was not cancelled
+                    error = RuntimeError(f"something that the {name} awaited was cancelled")
                 self._fail(error)
 
         task = self._loop.create_task(perform(), context=self._variables.copy())

@@ -9,6 +9,17 @@ T = TypeVar("T")
 CLEAN_UP_SECONDS = 0.5  # for a cancelled tool, before it is left behind
 
 
+def is_stop(error: BaseException) -> bool:
+    """Whether it ends this task from outside. Anything else is the fault of the code that raised.
+
+    That includes the CancelledError of code that only awaited something which was cancelled.
+    """
+    if isinstance(error, asyncio.CancelledError):
+        task = asyncio.current_task()
+        return task is not None and task.cancelling() > 0
+    return isinstance(error, KeyboardInterrupt | GeneratorExit)
+
+
 async def to_the_end(work: Awaitable[T]) -> T:
     """Awaits `work` however often the caller is cancelled, and only then passes that on."""
     task = asyncio.ensure_future(work)

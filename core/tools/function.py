@@ -1,13 +1,13 @@
 """Typed functions as tools."""
 
-import asyncio
 import functools
 import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast, overload
+from typing import Any, TypeVar, overload
 
+from turnlog.core.tasks import is_stop
 from turnlog.core.tools.parameters import Parameters, underlying
 from turnlog.core.tools.results import describe, to_output
 from turnlog.core.tools.seam import Tool, ToolContext, ToolOutput
@@ -125,12 +125,10 @@ async def _invoke(
         return to_output(await value if inspect.isawaitable(value) else value)
     except ToolError as error:
         return ToolOutput(str(error), "error")
-    except (Exception, SystemExit, BaseExceptionGroup) as error:
-        return ToolOutput(describe(error), "error")
-    except asyncio.CancelledError as error:
-        if cast(asyncio.Task[Any], asyncio.current_task()).cancelling():
+    except BaseException as error:
+        if is_stop(error):
             raise
-        return ToolOutput(describe(error), "error")  # the tool's own, not a stop from outside
+        return ToolOutput(describe(error), "error")
 
 
 def _finish(value: Any) -> Any:

@@ -1,9 +1,11 @@
 """A mistake in a caller's own code costs no more than it must, and never damages the log."""
 
+import asyncio
+
 import pytest
 
-from support.runs import MODEL, agent_for, types
-from support.server import Call
+from support.runs import MODEL, agent_for, logged, records, types
+from support.server import Call, Reply
 from turnlog import InputError, ModelSettings, tool
 
 
@@ -49,3 +51,48 @@ async def test_an_old_answer_that_does_not_fit_the_type_is_bad_input(db, serve):
     await agent.run("Count.", session="s", output_type=list[int])
     with pytest.raises(InputError, match="does not fit"):
         await agent.resume("s", output_type=dict[str, int])
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize("error", [asyncio.CancelledError, SystemExit, Alarm])
+async def test_whatever_a_callback_raises_every_run_goes_on(db, serve, error, is_async):
+    seen = []
+
+    def failing(record):
+        seen.append(record)
+        raise error
+
+    async def failing_later(record):
+        failing(record)
+
+    async with agent_for(serve(lambda body: Reply(["word "] * 5)), db) as agent:
+        results = await asyncio.gather(
+            agent.run("Go.", session="s", on_event=failing_later if is_async else failing),
+            agent.run("Go."),
+        )
+    assert [result.status for result in results] == ["completed"] * 2 and seen == records(db)
+
+
+@pytest.mark.parametrize("error", [asyncio.CancelledError, Alarm])
+async def test_whatever_a_tool_raises_is_its_result(db, serve, error):
+    def failing() -> str:
+        raise error
+
+    agent = agent_for(serve([Call("failing"), "Done."]), db, tools=[failing])
+    assert (await agent.run("Go.", session="s")).text == "Done."
+    [finished] = logged(db, "tool.finished")
+    assert (finished.outcome, finished.text) == ("error", error.__name__)
+
+
+@pytest.mark.parametrize(
+    ("error", "raised"),
+    [(KeyError, KeyError), (Alarm, Alarm), (asyncio.CancelledError, RuntimeError)],
+)
+async def test_whatever_an_approver_raises_reaches_the_caller(db, serve, error, raised):
+    async def failing(call):
+        raise error
+
+    agent = agent_for(serve([Call("pay"), "Paid."]), db, tools=[pay], approver=failing)
+    with pytest.raises(raised):
+        await agent.run("Pay.", session="s")
+    assert (await agent.resume("s", approve=True)).text == "Paid."
