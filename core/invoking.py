@@ -75,7 +75,8 @@ class _Progress:
         self._previous = ""
         self._room = MAX_RESULT
 
-    def add(self, text: str) -> None:
+    def add(self, update: object) -> None:
+        text = str(update)  # a wrong type would fail only later, and take the result with it
         with self._lock:
             if self._room <= 0:
                 return

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from turnlog.events import Outcome, ToolSpec
+from turnlog.events.errors import InputError
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +25,13 @@ class RawImage:
 
     data: bytes = field(repr=False)
     name: str = ""
+
+    def __post_init__(self) -> None:
+        # Here it is the tool's error. Once the tool has returned, it would be the run's.
+        if not isinstance(self.data, bytes | bytearray | memoryview):
+            raise InputError(f"RawImage takes bytes, not {type(self.data).__name__}")
+        if not isinstance(self.name, str):
+            raise InputError(f"RawImage takes text as its name, not {type(self.name).__name__}")
 
 
 @dataclass(frozen=True, slots=True)

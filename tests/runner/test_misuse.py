@@ -6,7 +6,7 @@ import pytest
 
 from support.runs import MODEL, agent_for, logged, records, types
 from support.server import Call, Reply
-from turnlog import InputError, ModelSettings, tool
+from turnlog import InputError, ModelSettings, RawImage, ToolContext, tool
 
 
 class Alarm(BaseException):
@@ -96,3 +96,22 @@ async def test_whatever_an_approver_raises_reaches_the_caller(db, serve, error, 
     with pytest.raises(raised):
         await agent.run("Pay.", session="s")
     assert (await agent.resume("s", approve=True)).text == "Paid."
+
+
+async def test_progress_that_is_not_text_costs_no_result(db, serve):
+    def build(context: ToolContext) -> str:
+        context.progress(b"half")
+        context.progress(0.5)
+        return "built"
+
+    await agent_for(serve([Call("build"), "Done."]), db, tools=[build]).run("Go.", session="s")
+    assert logged(db, "tool.finished")[0].text == "built"
+
+
+@pytest.mark.parametrize("fields", [("iVBORw0KGgo=",), (b"", 7)])
+async def test_an_ill_made_image_is_the_tools_error(db, serve, fields):
+    def shoot() -> RawImage:
+        return RawImage(*fields)
+
+    await agent_for(serve([Call("shoot"), "Done."]), db, tools=[shoot]).run("Go.", session="s")
+    assert "RawImage takes" in logged(db, "tool.finished")[0].text
