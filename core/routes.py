@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
@@ -15,8 +15,6 @@ from turnlog.core.models.transports import transport_name
 from turnlog.core.tools.environment import HIDDEN_VARIABLES
 from turnlog.events import ModelChoice
 from turnlog.events.errors import InputError
-
-_CREDENTIAL = re.compile(r"auth|key|token|secret|cookie|password|sig", re.IGNORECASE)
 
 
 @runtime_checkable
@@ -109,24 +107,3 @@ def _keys(model: str, info: ModelInfo, access: Access) -> dict[str, str]:
 def _public_url(url: str) -> str:
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-
-
-def secrets_of(routes: Mapping[str, Route], passwords: Sequence[str] = ()) -> dict[str, str]:
-    """The credentials in use, longest first, each with the name that stands for it in the log."""
-    named = [(password, "password") for password in passwords]
-    for route in routes.values():
-        for label, endpoint in route.endpoints.items():
-            url = urlsplit(endpoint.api_base or "")
-            named += [(endpoint.key or "", label or ""), (unquote(url.password or ""), "password")]
-            for name, value in (*endpoint.headers.items(), *parse_qsl(url.query)):
-                if _CREDENTIAL.search(name):
-                    named.append((value.rpartition(" ")[2], name))
-    named.sort(key=lambda pair: -len(pair[0]))
-    return {value: re.sub(r"\W", "_", name) for value, name in named if _is_secret(value)}
-
-
-def _is_secret(value: str) -> bool:
-    """Local servers take a word such as "anything" for a key. That must stay in the text."""
-    if len(value) < 8 or value.isdigit():
-        return False
-    return len(value) >= 12 or any(character.isdigit() for character in value)

@@ -10,11 +10,11 @@ from typing import cast
 
 from turnlog.core import diagnostics, inbound
 from turnlog.core.calling import ModelCaller
+from turnlog.core.credentials import secrets_of
 from turnlog.core.lanes import Lanes
 from turnlog.core.owner import Errand, Owner
 from turnlog.core.relay import Relay
 from turnlog.core.result import RunResult
-from turnlog.core.routes import secrets_of
 from turnlog.core.setup import Setup
 from turnlog.core.tasks import to_the_end
 from turnlog.events import InputQueued, RunStopping

@@ -97,6 +97,17 @@ async def test_a_tools_context_is_hidden_from_the_model_and_the_log(db, serve):
     assert "tenant-one" not in str(records(db))
 
 
+@pytest.mark.parametrize("key", ["sk-1234-hunter", 'sk-1234"hunter', "sk-1234\\hunter"])
+async def test_a_key_that_a_tool_gives_back_is_masked_however_json_spells_it(db, serve, key):
+    def settings(as_json: bool) -> object:
+        return {"key": key} if as_json else key
+
+    server = serve([[Call("settings", {"as_json": each}) for each in (False, True)], "Done."])
+    await agent_for(server, db, tools=[settings], api_key=key).run("Go.", session="s")
+    assert said(server.requests[1].messages, "tool") == ["[api_key]", '{"key":"[api_key]"}']
+    assert "hunter" not in str(records(db))
+
+
 @pytest.mark.parametrize("redraws", [False, True])
 async def test_ten_thousand_progress_updates_cost_what_they_say(db, serve, redraws):
     lines = [f"{number:07}\n" for number in range(10_000)]
