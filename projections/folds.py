@@ -93,7 +93,7 @@ def model_requested(state: State, event: ev.ModelRequested, seq: int, time: int)
     require(not state.streaming, "another call is still open")
     require((event.span is not None) == (state.phase == "compacting"), "only a summary has a span")
     state.calls += 1
-    state.last_call = ModelCall(seq, time, state.calls, event)
+    state.last_call = ModelCall(seq, time, state.calls, event, provider=state.run.model.provider)
     state.run.key, state.run.not_before = event.key, 0
     count_call(state.usage)
     count_call(state.run.usage)

@@ -136,7 +136,7 @@ def _model_call(state: SessionState, record: ev.Record) -> list[Row]:
     if call.inherited:
         return []
     asked, ended = call.requested, call.ended
-    route = asked.model, state.run.model.provider or None, asked.key
+    route = asked.model, call.provider or None, asked.key
     start = call.seq, call.number, record.run, call.time, *route, asked.purpose
     if ended is None:
         return [ModelCallRow(*start)]

@@ -40,6 +40,7 @@ class ModelCall(Struct):
     ended: CallEnded | None = None
     lost: bool = False  # its owner is gone
     inherited: bool = False  # a parent session made it
+    provider: str = ""  # kept here, since a resume may change the run's model before the call ends
 
     def sealed(self, ending: Ending) -> Ending:
         return replace(

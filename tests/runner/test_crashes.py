@@ -15,11 +15,13 @@ from support.needs import ROOT
 from support.postgres import fresh_database
 from support.runs import MODEL, agent_for, assert_sound, logged, records, said, types
 from support.server import Call, Hold, Reply, until_sync
+from turnlog import Agent
 from turnlog.events import CallEnded
 from turnlog.events.deltas import event_to_piece
 from turnlog.store.appender import Appender
 from turnlog.store.commit import commit
 from turnlog.store.database import connect
+from turnlog.testing import ScriptedModel
 
 PROMPT = "Ship three parcels."
 WITH_SUPPORT = {**os.environ, "PYTHONPATH": str(ROOT / "tests")}
@@ -94,6 +96,17 @@ async def test_a_new_run_closes_the_open_one_at_every_event(whole_run, store, se
             assert (await agent.run("Hello?", session=f"cut-{seq}")).text == "Hello.", seq
     assert not ledger.exists()
     assert_sound(store)
+
+
+async def test_a_lost_call_keeps_its_provider_when_another_model_resumes(db, serve):
+    server = serve(["One."])
+    await agent_for(server, db).run("Go.", session="s")
+    requested = next(record.seq for record in records(db) if record.type == "model.requested")
+    write_prefix(db, "cut", records(db)[:requested])
+    await Agent(ScriptedModel(["Two."]), db=db).resume("cut")
+    with closing(connect(db, "read")) as log:
+        calls = log.query("SELECT provider FROM model_calls WHERE session = 'cut' ORDER BY seq")
+    assert calls == [("openai",), ("scripted",)]
 
 
 @pytest.mark.parametrize("seed", range(4))
