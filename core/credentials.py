@@ -20,6 +20,8 @@ def secrets_of(routes: Mapping[str, Route], passwords: Sequence[str] = ()) -> di
             for name, value in (*endpoint.headers.items(), *parse_qsl(url.query)):
                 if _CREDENTIAL.search(name):
                     named.append((value.rpartition(" ")[2], name))
+    # Masked, a model's name would no longer lead to its route.
+    named = [pair for pair in named if not any(pair[0] in model for model in routes)]
     spelt = [(form, name) for value, name in named if _is_secret(value) for form in _forms(value)]
     spelt.sort(key=lambda pair: -len(pair[0]))
     return {form: re.sub(r"\W", "_", name) for form, name in spelt}

@@ -108,6 +108,11 @@ async def test_a_key_that_a_tool_gives_back_is_masked_however_json_spells_it(db,
     assert "hunter" not in str(records(db))
 
 
+async def test_a_placeholder_key_that_is_the_models_name_is_no_secret(db, serve):
+    agent = agent_for(serve(["Hello."]), db, "openai/qwen2.5-7b", api_key="qwen2.5-7b")
+    assert (await agent.run("Go.")).text == "Hello."
+
+
 @pytest.mark.parametrize("redraws", [False, True])
 async def test_ten_thousand_progress_updates_cost_what_they_say(db, serve, redraws):
     lines = [f"{number:07}\n" for number in range(10_000)]
