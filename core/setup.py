@@ -43,6 +43,9 @@ class Setup:
         codec.check(self.options, "an option")
         for name, tool in self.tools.items():
             codec.check(tool.spec, f"tool {name!r}")
+        for name in ("max_concurrent_runs", "max_queued", "debounce"):
+            if getattr(self, name) is None:
+                raise InputError(f"{name} must be a number, not None")
         if not isinstance(self.system, str | None):
             raise InputError(f"system must be text, not {type(self.system).__name__}")
         unpriced = [name for name, route in self.routes.items() if not route.info.priced]

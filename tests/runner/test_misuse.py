@@ -24,13 +24,14 @@ def pay() -> str:
         ({"thinking": 1024}, "thinking"),
         ({"params": {"reasoning_effort": {"effort": "high"}}}, "thinking"),
         ({"max_retries": None}, "max_retries"),
+        ({"debounce": None}, "debounce"),
         ({"timeout": True}, "timeout"),
         ({"models": {MODEL: ModelSettings(context_window=1e5)}}, "window"),
         ({"tools": [tool(idempotent=1)(pay)]}, "tool 'pay'.*idempotent"),
         ({"system": ["Be brief."]}, "system"),
     ],
 )
-async def test_an_option_that_the_log_could_not_give_back_is_refused(db, serve, options, named):
+async def test_an_option_of_the_wrong_type_is_refused(db, serve, options, named):
     with pytest.raises(InputError, match=named):
         await agent_for(serve(["Hello."]), db, **options).run("Go.", session="s")
     assert not db.exists()
