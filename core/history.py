@@ -66,8 +66,7 @@ def read_history(given: Sequence[Mapping[str, Any]], model: str) -> History:
         urls = [p.image_url for p in parts if p.image_url]
         loaded = load_images([url if isinstance(url, str) else url.url for url in urls])
         texts = [part.text or part.refusal for part in parts]
-        texts += [f"[image {image.name} skipped: {image.reason}]" for image in loaded.skipped]
-        text = "\n".join(filter(None, texts))
+        text = "\n".join(filter(None, texts + loaded.notes))
         if message.role == "system" or message.role == "developer":
             history.system = "\n\n".join(filter(None, (history.system, text)))
         elif message.role == "assistant":

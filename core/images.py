@@ -42,6 +42,11 @@ class LoadedImages(Struct, frozen=True):
     blobs: dict[str, bytes] = {}  # by Image.blob
     skipped: tuple[SkippedImage, ...] = ()
 
+    @property
+    def notes(self) -> list[str]:
+        """Lines that tell the model of the images that it does not get."""
+        return [f"[image {image.name} skipped: {image.reason}]" for image in self.skipped]
+
 
 def load_images(
     sources: Sequence[Source],

@@ -58,8 +58,7 @@ async def invoke(
     text = cut_text(output.text, MAX_RESULT // 2, MAX_RESULT // 2)
     if output.images:
         loaded = await in_thread(partial(load_images, output.images, vision=run.model.vision))
-        notes = [f"[image {image.name} skipped: {image.reason}]" for image in loaded.skipped]
-        text = "\n".join(filter(None, [text, *notes]))
+        text = "\n".join(filter(None, [text, *loaded.notes]))
     finished = ToolFinished(index, call.name, output.outcome, text, loaded.images, loaded.skipped)
     return finished, loaded.blobs
 

@@ -7,6 +7,7 @@ import msgspec
 
 from turnlog import events as ev
 from turnlog.core.decide import POLICY, decide
+from turnlog.events.base import plain_fields
 from turnlog.events.errors import DamagedLogError, IllegalEventError
 from turnlog.projections import render
 from turnlog.projections.machine import NOTES
@@ -28,6 +29,7 @@ _DECISIONS = (
 )
 # These come from outside, unless the policy had something to do first, such as close the call.
 _ANSWERS = (ev.ModelResponded, ev.ModelFailed, ev.ToolFinished, ev.ApprovalDecided)
+_OTHER_REQUEST = "the request that the log leads to is not the one that was sent"
 
 
 class ReplayCheck(msgspec.Struct):
@@ -138,9 +140,6 @@ class _Replay:
         self.result.unchecked[what] = self.result.unchecked.get(what, 0) + 1
 
 
-_OTHER_REQUEST = "the request that the log leads to is not the one that was sent"
-
-
 def _compare(expected: ev.Event, recorded: ev.Event) -> None:
     if type(expected) is not type(recorded):
         reason = f"the log has {recorded.type}, where the policy decides {expected.type}"
@@ -157,5 +156,4 @@ def _compare(expected: ev.Event, recorded: ev.Event) -> None:
 
 
 def _fields(event: ev.Event) -> dict[str, Any]:
-    fields = msgspec.json.decode(msgspec.json.encode(msgspec.structs.asdict(event)))
-    return {"type": event.type, **fields}
+    return {"type": event.type, **plain_fields(event)}

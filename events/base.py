@@ -64,8 +64,13 @@ class Record(msgspec.Struct, frozen=True, gc=False):
             "type": self.type,
             "run": self.run,
             "state": self.state,
-            **msgspec.json.decode(msgspec.json.encode(msgspec.structs.asdict(self.event))),
+            **plain_fields(self.event),
         }
+
+
+def plain_fields(event: Event) -> dict[str, Any]:
+    fields: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(msgspec.structs.asdict(event)))
+    return fields
 
 
 def iso_time(milliseconds: int) -> str:

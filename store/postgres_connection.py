@@ -28,13 +28,13 @@ _SETTINGS = {
 _SET_UP = "; ".join(f"SET {name} = '{value}'" for name, value in _SETTINGS.items())
 
 
-class BusyError(StoreError):
+class LockTimeoutError(StoreError):
     """Another connection held a lock for too long."""
 
 
 _FAULTS: dict[type, type[StoreError]] = {
     DeadlockDetected: ConflictError,
-    LockNotAvailable: BusyError,
+    LockNotAvailable: LockTimeoutError,
 }
 
 

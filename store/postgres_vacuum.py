@@ -5,7 +5,7 @@ import time
 from turnlog.events.errors import StoreError
 from turnlog.store import postgres_schema
 from turnlog.store.database import READER_SECONDS, Database
-from turnlog.store.postgres_connection import BUSY_SECONDS, BusyError
+from turnlog.store.postgres_connection import BUSY_SECONDS, LockTimeoutError
 
 # VACUUM keeps every row that one of these might still see.
 _OLDER_TRANSACTIONS = """SELECT 1 FROM pg_stat_activity
@@ -28,7 +28,7 @@ def rewrite_tables(db: Database) -> bool:
     db.execute(f"SET lock_timeout = '{READER_SECONDS}s'")
     try:
         db.execute(f"VACUUM (FULL, ANALYZE) {', '.join(postgres_schema.tables())}")
-    except BusyError:
+    except LockTimeoutError:
         return False
     finally:
         db.execute(f"SET lock_timeout = '{BUSY_SECONDS}s'")
