@@ -76,9 +76,7 @@ def _open(data: bytes) -> ImageFile.ImageFile:
     if data.startswith(b"\xff\xd8\xff"):
         from PIL.JpegImagePlugin import JpegImageFile
 
-        return JpegImageFile(
-            BytesIO(data)
-        )  # also the first picture of a phone's multi-picture file
+        return JpegImageFile(BytesIO(data))  # of a multi-picture file, the first picture
     for load_plugins in (Image.preinit, Image.init):
         load_plugins()
         for name in _FORMATS:

@@ -80,9 +80,10 @@ class Relay:
                 self._send("on_event", ev.Record(seq, last.time + ms, last.run, last.state, delta))
         if not (reply := self._reply):
             return
+        # Most text has no tag and no NO_REPLY, and can pass without a look at each piece.
         shown = [("on_partial_reply", text) for _, _, part, text, _ in deltas if part == TEXT]
-        reasons = len(shown) < len(deltas) and any(delta[2] == REASONING for delta in deltas)
-        if not reasons and reply.skip("".join(map(_TEXT_OF, shown))):
+        has_reasoning = len(shown) < len(deltas) and any(delta[2] == REASONING for delta in deltas)
+        if not has_reasoning and reply.skip("".join(map(_TEXT_OF, shown))):
             if "on_partial_reply" in self._callbacks:
                 self._waiting += shown
             return

@@ -35,7 +35,7 @@ class Journal:
         self._writer = writer
         self._queued = _Group()
         self._committing: _Group | None = None
-        self._letters: set[int] = set()
+        self._letters: set[int] = set()  # the inbox shows a letter until its move is committed
 
     @property
     def has_uncommitted(self) -> bool:
@@ -115,7 +115,9 @@ class _Group(Struct):
 class Writer:
     """Commits whatever is waiting, from all sessions, in one transaction.
 
-    It runs on the loop's callbacks and is no task, so nothing can cancel it.
+    It runs on the loop's callbacks and is no task, so nothing can cancel it. A commit for each
+    delta would cost more than all else, so deltas alone wait for `GATHER_SECONDS` to pass since the
+    last one began. Any other event, and any `flush`, hurries the commit.
     """
 
     def __init__(self, backend: Backend) -> None:
@@ -123,8 +125,8 @@ class Writer:
         self._loop = asyncio.get_running_loop()
         self._waiting: list[Journal] = []
         self._busy = False  # a commit is under way, or will be once this turn of the loop ends
-        self._urgent = False
-        self._timer: asyncio.TimerHandle | None = None
+        self._urgent = False  # the next commit does not wait for more deltas
+        self._timer: asyncio.TimerHandle | None = None  # only while deltas gather, never when busy
         self._gather_until = 0.0
 
     def schedule(self, journal: Journal) -> None:
@@ -166,7 +168,7 @@ class Writer:
 
     def _end(self, journals: list[Journal], done: asyncio.Future[list[Exception | None]]) -> None:
         self._busy = False
-        self._plan()
+        self._plan()  # the next commit begins only after these journals have heard of this one
         try:
             errors = done.result()
         except Exception as failure:

@@ -3,7 +3,7 @@
 import os
 import re
 
-# Names to withhold beyond those that look secret. The runner adds each --key-env.
+# Names to withhold beyond those that look secret. Planning the routes adds each --key-env.
 HIDDEN_VARIABLES: set[str] = set()
 
 _LOOKS_SECRET = re.compile(
