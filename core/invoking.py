@@ -7,7 +7,7 @@ from threading import Lock
 from typing import Any
 
 from turnlog.core.images import LoadedImages, load_images
-from turnlog.core.tasks import within
+from turnlog.core.tasks import is_stop, within
 from turnlog.core.tooling import UNKNOWN, arguments_of
 from turnlog.core.tools.seam import Tool, ToolContext, ToolOutput
 from turnlog.core.tools.threads import in_thread
@@ -48,9 +48,8 @@ async def invoke(
     except TimeoutError:
         progress.flush()
         output = ToolOutput(f"The tool timed out after {seconds:g} s. {UNKNOWN}", "unknown")
-    except asyncio.CancelledError:
-        task = asyncio.current_task()
-        if task is None or task.cancelling():
+    except asyncio.CancelledError as error:
+        if is_stop(error):
             raise
         output = ToolOutput("Error: something that the tool awaited was cancelled.", "error")
     finally:
@@ -59,8 +58,7 @@ async def invoke(
     text = cut_text(output.text, MAX_RESULT // 2, MAX_RESULT // 2)
     if output.images:
         loaded = await in_thread(partial(load_images, output.images, vision=run.model.vision))
-        notes = [f"[image {image.name} skipped: {image.reason}]" for image in loaded.skipped]
-        text = "\n".join(filter(None, [text, *notes]))
+        text = "\n".join(filter(None, [text, *loaded.notes]))
     finished = ToolFinished(index, call.name, output.outcome, text, loaded.images, loaded.skipped)
     return finished, loaded.blobs
 
@@ -76,7 +74,8 @@ class _Progress:
         self._previous = ""
         self._room = MAX_RESULT
 
-    def add(self, text: str) -> None:
+    def add(self, update: object) -> None:
+        text = str(update)  # a wrong type would fail only later, and take the result with it
         with self._lock:
             if self._room <= 0:
                 return

@@ -12,6 +12,7 @@ from typing import Any, TypedDict
 from turnlog import events as ev
 from turnlog.core import diagnostics
 from turnlog.core.result import RunResult
+from turnlog.core.tasks import is_stop
 from turnlog.events.deltas import FIRST_CALL, REASONING, TEXT, Delta, piece_to_event
 from turnlog.events.errors import InputError
 from turnlog.projections.reply_stream import ReplyStream
@@ -79,9 +80,10 @@ class Relay:
                 self._send("on_event", ev.Record(seq, last.time + ms, last.run, last.state, delta))
         if not (reply := self._reply):
             return
+        # Most text has no tag and no NO_REPLY, and can pass without a look at each piece.
         shown = [("on_partial_reply", text) for _, _, part, text, _ in deltas if part == TEXT]
-        reasons = len(shown) < len(deltas) and any(delta[2] == REASONING for delta in deltas)
-        if not reasons and reply.skip("".join(map(_TEXT_OF, shown))):
+        has_reasoning = len(shown) < len(deltas) and any(delta[2] == REASONING for delta in deltas)
+        if not has_reasoning and reply.skip("".join(map(_TEXT_OF, shown))):
             if "on_partial_reply" in self._callbacks:
                 self._waiting += shown
             return
@@ -126,7 +128,9 @@ class Relay:
             name, value = self._waiting.popleft()
             try:
                 outcome = self._callbacks[name](value)
-            except (Exception, asyncio.CancelledError, SystemExit):
+            except BaseException as error:  # it would break off the writer's other sessions
+                if is_stop(error):
+                    raise
                 self._report(name)
             else:
                 if outcome is not None and isawaitable(outcome):
@@ -138,7 +142,9 @@ class Relay:
             while pending:
                 try:
                     await pending[1]
-                except Exception:
+                except BaseException as error:
+                    if is_stop(error):
+                        raise
                     self._report(pending[0])
                 pending = self._call()
         finally:
