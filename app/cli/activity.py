@@ -2,13 +2,10 @@
 
 import json
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from turnlog import events as ev
-from turnlog.cli.text import counted, dollars, duration, harmless, one_line
-
-if TYPE_CHECKING:
-    from turnlog.projections.usage import Usage
+from turnlog.cli.text import counted, duration, harmless, one_line
 
 WIDTH = 100
 
@@ -140,17 +137,3 @@ def in_full(call: ev.ToolCall) -> str:
         first, *rest = _plain(value).split("\n")
         lines += [f"  {one_line(_plain(key))}: {first}", *(f"  │ {line}" for line in rest)]
     return harmless("\n".join(lines))
-
-
-def spent(usage: "Usage") -> str:
-    tokens = usage.input + usage.output + usage.cache_read + usage.cache_write
-    parts = [counted(usage.calls, "call")]
-    if usage.calls > usage.unreported_calls:
-        cached = f" ({usage.cache_read:,} cached)" if usage.cache_read else ""
-        parts.append(counted(tokens, "token") + cached)
-    if unknown := usage.unreported_calls + usage.unpriced_calls:
-        more = f"{dollars(usage.cost)} + {counted(unknown, 'call')} of unknown cost"
-        parts.append("cost unknown" if usage.cost is None else more)
-    elif usage.calls:
-        parts.append(dollars(usage.cost))
-    return " · ".join(parts)

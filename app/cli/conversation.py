@@ -13,7 +13,7 @@ from prompt_toolkit.filters import Condition
 from prompt_toolkit.key_binding import KeyBindings
 
 from turnlog.cli import driving
-from turnlog.cli.activity import Line, spent
+from turnlog.cli.activity import Line
 from turnlog.cli.common import console
 from turnlog.cli.config import Settings
 from turnlog.cli.display import Display
@@ -21,7 +21,7 @@ from turnlog.cli.markdown import MarkdownDisplay
 from turnlog.cli.options import agent_from
 from turnlog.cli.run import new_session
 from turnlog.cli.terminal import approver, ctrl_c_cancels
-from turnlog.cli.text import counted, dollars, harmless
+from turnlog.cli.text import cost_of, counted, harmless, spent
 from turnlog.core.result import RunResult
 from turnlog.events.errors import InputError
 from turnlog.projections.state import SessionState
@@ -158,8 +158,7 @@ class Conversation:
         full = f"{tokens / window:.0%} of {window:,}" if window else f"{tokens:,} tokens"
         if usage.cost is None:
             return f"context {full}"
-        at_least = "+" if usage.unreported_calls or usage.unpriced_calls else ""
-        return f"session {dollars(usage.cost)}{at_least} · context {full}"
+        return f"session {cost_of(usage)} · context {full}"
 
     def _say(self, text: str, tone: str = "dim") -> None:
         self._display.note(Line(harmless(text), tone))

@@ -12,13 +12,13 @@ import click
 import msgspec
 
 from turnlog.agent import Agent
-from turnlog.cli.activity import Line, in_full, spent
+from turnlog.cli.activity import Line, in_full
 from turnlog.cli.common import db_option, print_json, warn
 from turnlog.cli.config import Settings
 from turnlog.cli.display import Display
 from turnlog.cli.options import agent_from
 from turnlog.cli.terminal import approver, ctrl_c_cancels
-from turnlog.cli.text import harmless, one_line
+from turnlog.cli.text import harmless, one_line, spent
 from turnlog.core.relay import Callbacks
 from turnlog.core.result import RunResult, result_of
 from turnlog.projections.state import SessionState

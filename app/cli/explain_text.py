@@ -8,10 +8,9 @@ from rich.console import Console
 from rich.text import Text
 
 from turnlog.cli import explain_phrases as phrase
-from turnlog.cli.activity import spent
 from turnlog.cli.common import db_option
-from turnlog.cli.sessions_text import STYLES, styled, when
-from turnlog.cli.text import counted, duration, one_line
+from turnlog.cli.styles import STYLES, styled
+from turnlog.cli.text import counted, duration, one_line, spent, when
 from turnlog.log.debugging_failures import RecentFailures
 from turnlog.projections.diagnosis import Explanation, RunStory
 from turnlog.projections.diagnosis_context import Compaction, Window

@@ -1,10 +1,4 @@
-"""The options of every command that runs an agent, and the agent that they describe.
-
-@command("serve")
-@agent_options
-def serve_(db, as_json, **options):
-    agent = make_agent(db, options, channel=...) if has_model(options) else None
-"""
+"""The options of every command that runs an agent, and the agent that they describe."""
 
 import json
 import logging
@@ -100,7 +94,7 @@ _OPTIONS = (
 
 
 def agent_options(function: _Function) -> _Function:
-    """The function takes them as `**options`, to pass on to `make_agent`."""
+    """The function takes them as `**options`, to pass on to `settings_for`."""
     for option in reversed(_OPTIONS):
         function = option(function)
     return function
@@ -109,11 +103,6 @@ def agent_options(function: _Function) -> _Function:
 def has_model(options: Mapping[str, Any]) -> bool:
     chosen = given(options)
     return bool(chosen.get("model") or config.load(chosen).settings.get("model"))
-
-
-def make_agent(db: str | None, options: Mapping[str, Any], **keywords: Any) -> "Agent":
-    """`keywords` go to Agent as they are, such as `channel` and `approver`."""
-    return agent_from(settings_for(db, options), **keywords)
 
 
 def given(options: Mapping[str, Any]) -> Settings:
@@ -136,6 +125,7 @@ def settings_for(
 
 
 def agent_from(settings: Settings, **keywords: Any) -> "Agent":
+    """`keywords` go to Agent as they are, such as `channel` and `approver`."""
     from turnlog.agent import Agent
 
     ready = dict(settings)

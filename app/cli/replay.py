@@ -83,7 +83,8 @@ def _paced(records: Iterable[ev.Record], speed: float, longest: float) -> Iterat
 def _print_check(result: "ReplayCheck") -> None:
     import json
 
-    from turnlog.cli.sessions_text import diff_lines, shortened, styled
+    from turnlog.cli.sessions_text import diff_lines, shortened
+    from turnlog.cli.styles import styled
     from turnlog.projections.excerpts import line_diff
 
     checked = (

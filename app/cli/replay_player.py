@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from rich.console import Console
 
 from turnlog import events as ev
-from turnlog.cli.sessions_text import STYLES, block, describe, spent, styled
+from turnlog.cli.event_text import call_usage, describe
+from turnlog.cli.sessions_text import block
+from turnlog.cli.styles import STYLES, styled
 from turnlog.cli.text import one_line
 
 _SILENT = (ev.PromptBuilt, ev.KeysCooling, ev.OutputChecked, ev.CallImported, ev.LogPruned)
@@ -33,7 +35,7 @@ class Player:
                 self._note(record, "dim")
             case ev.ModelResponded():
                 self._catch_up(event)
-                self._note(record, "dim", spent(event))
+                self._note(record, "dim", call_usage(event))
             case ev.ModelFailed():
                 self._catch_up(event)
                 self._note(record, "red")

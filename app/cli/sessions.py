@@ -46,7 +46,8 @@ def show_(session: str, at: int | None, full: bool, db: str | None, as_json: boo
         shown = log.show(session, at=at)
     if as_json:
         return print_json(shown)
-    from turnlog.cli.sessions_text import block, message_block, styled
+    from turnlog.cli.sessions_text import block, message_block
+    from turnlog.cli.styles import styled
 
     blocks = [
         message_block(message, f"#{source}" if source else "", full)
@@ -97,7 +98,7 @@ def log_(
             for record in records:
                 print_json(record.as_dict())
             return
-        from turnlog.cli.sessions_text import event_line
+        from turnlog.cli.event_text import event_line
 
         out = console()
         width, plain = out.width, not out.is_terminal
@@ -125,7 +126,8 @@ def request_(
             warn("content of this session was redacted, so this may not be all that was sent")
     if as_json:
         return print_json(found)
-    from turnlog.cli.sessions_text import block, change_lines, message_block, styled
+    from turnlog.cli.sessions_text import block, change_lines, message_block
+    from turnlog.cli.styles import styled
     from turnlog.projections.excerpts import tool_text
 
     if isinstance(found, dict):

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from rich.cells import cell_len
 
 from turnlog.cli.common import console
-from turnlog.cli.sessions_text import STYLES, styled, when
-from turnlog.cli.text import dollars, one_line
+from turnlog.cli.styles import STYLES, styled
+from turnlog.cli.text import cost_of, one_line, when
 from turnlog.log.sessions_list import SessionInfo
-from turnlog.projections.usage import Usage
 
 _NUMBERS = ("calls", "failed", "cost")
 _SPARE = ("calls", "failed", "updated")  # left out in this order, on a narrow screen
@@ -47,11 +46,6 @@ def _cells(info: SessionInfo) -> dict[str, str]:
         "updated": when(info.updated),
         "calls": f"{info.usage.calls:,}",
         "failed": f"{info.failures:,}" if info.failures else "",
-        "cost": _cost(info.usage) if info.usage.calls else "",
+        "cost": cost_of(info.usage) if info.usage.calls else "",
         _TITLE: origin + info.title,
     }
-
-
-def _cost(usage: Usage) -> str:
-    partly = usage.cost is not None and usage.unpriced_calls + usage.unreported_calls
-    return dollars(usage.cost) + ("+" if partly else "")

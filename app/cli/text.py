@@ -1,4 +1,10 @@
-"""Text from users, models and tools, made harmless for a terminal."""
+"""Plain text for a terminal: what others wrote, made harmless, and figures as people read them."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from turnlog.projections.usage import Usage
 
 # Control characters and direction overrides become visible; tabs and line ends stay.
 _VISIBLE = {
@@ -24,6 +30,30 @@ def dollars(cost: float | None) -> str:
     if 0 < cost < 0.0001:
         return "<$0.0001"
     return f"${cost:,.2f}" if cost >= 1 else f"${cost:.4f}"
+
+
+def cost_of(usage: "Usage") -> str:
+    """A plus marks a sum that leaves out calls of unknown cost."""
+    partly = usage.cost is not None and (usage.unpriced_calls or usage.unreported_calls)
+    return dollars(usage.cost) + ("+" if partly else "")
+
+
+def spent(usage: "Usage") -> str:
+    tokens = usage.input + usage.output + usage.cache_read + usage.cache_write
+    parts = [counted(usage.calls, "call")]
+    if usage.calls > usage.unreported_calls:
+        cached = f" ({usage.cache_read:,} cached)" if usage.cache_read else ""
+        parts.append(counted(tokens, "token") + cached)
+    if unknown := usage.unreported_calls + usage.unpriced_calls:
+        more = f"{dollars(usage.cost)} + {counted(unknown, 'call')} of unknown cost"
+        parts.append("cost unknown" if usage.cost is None else more)
+    elif usage.calls:
+        parts.append(dollars(usage.cost))
+    return " · ".join(parts)
+
+
+def when(time: datetime | None) -> str:
+    return f"{time.astimezone():%Y-%m-%d %H:%M}" if time else ""
 
 
 def duration(milliseconds: float) -> str:
