@@ -36,9 +36,10 @@ class RecentFailures(msgspec.Struct, frozen=True):
 
 
 # Each gives: time, session, seq, position, cause, model or tool.
+# Most transcripts do not record when a call ended.
 _FAILED: dict[Source, str] = {
-    "model": """SELECT ended AS moment, session, seq, 0 AS position, cause, model AS subject
-FROM proj_model_calls WHERE cause IS NOT NULL""",
+    "model": """SELECT coalesce(ended, started) AS moment, session, seq, 0 AS position, cause,
+model AS subject FROM proj_model_calls WHERE cause IS NOT NULL""",
     "run": """SELECT ended AS moment, session, seq, 0 AS position, cause, model AS subject
 FROM proj_runs r WHERE cause IS NOT NULL AND cause <> coalesce((SELECT cause FROM proj_model_calls
     WHERE session = r.session AND seq > r.seq AND run = r.run ORDER BY seq DESC LIMIT 1), '')""",

@@ -6,6 +6,7 @@ import pytest
 from support import logs
 from support.logs import seqs
 from support.needs import shared_file
+from support.transcripts import Claude, Codex, save
 from turnlog.events import Cause
 from turnlog.testing import Call, Fail, ScriptedModel
 
@@ -139,6 +140,21 @@ def test_failures_are_grouped_by_cause_model_and_tool(db, log):
         event = next(log.events(group.session, after=group.seq - 1)).event
         assert group.message == getattr(event, "message", None) or event.text == group.message
     assert log.failures(since="2999-01-01").failures == []
+
+
+def test_imported_failures_count_though_their_end_is_not_recorded(log, tmp_path):
+    claude, codex = Claude(), Codex()
+    claude.user("one")
+    claude.add("system", subtype="api_error", error={"status": 529, "error": "Overloaded"})
+    claude.reply("m1", "two")
+    codex.say("user", "one")
+    codex.say("assistant", "tw")
+    codex.add("event_msg", type="turn_aborted")
+    log.import_([save(tmp_path / "claude", claude), save(tmp_path / "codex", codex)])
+    assert {(g.session, g.cause, g.count) for g in log.failures().failures} == {
+        ("claude", "overloaded", 1),
+        ("codex", "aborted", 1),
+    }
 
 
 def test_an_imported_session_says_what_was_not_recorded(db, log):
