@@ -89,8 +89,8 @@ class Agent:
             {**(params or {}), **{k: v for k, v in named.items() if v is not None}}
         )
         thinking = thinking or given.pop("reasoning_effort", None)
-        folder = Path(workspace).expanduser().resolve() if workspace is not None else None
-        if folder and not folder.is_dir():
+        folder = None if workspace is None else Path(os.path.expanduser(workspace)).resolve()
+        if folder and not os.path.isdir(folder):
             raise InputError(f"the workspace {workspace} is not a folder")
         toolset = tools_by_name([as_tool(tool) for tool in tools])
         access = Access(
@@ -186,7 +186,13 @@ class Agent:
     async def stream(self, prompt: str, **options: Any) -> AsyncGenerator[ev.Record]:
         """`run`, yielding each event once it is committed. Closing the stream aborts the run."""
         records: asyncio.Queue[ev.Record | None] = asyncio.Queue()
-        running = asyncio.create_task(self.run(prompt, on_event=records.put_nowait, **options))
+        callback = options.pop("on_event", None)
+
+        def on_event(record: ev.Record) -> object:
+            records.put_nowait(record)
+            return callback(record) if callback else None
+
+        running = asyncio.create_task(self.run(prompt, on_event=on_event, **options))
         running.add_done_callback(lambda _: records.put_nowait(None))
         try:
             while record := await records.get():

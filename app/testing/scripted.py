@@ -48,13 +48,13 @@ Step = str | Call | Reply | Fail
 class ScriptedModel:
     """Pass it to `Agent` in place of a model's name.
 
-    The script is a list of steps, or a function from each request to its step. Usage is counted
-    at four bytes a token, and priced if `settings` has prices.
+    The script is a step, a list of steps, or a function from each request to its step. Usage is
+    counted at four bytes a token, and priced if `settings` has prices.
     """
 
     def __init__(
         self,
-        script: Iterable[Step] | Callable[[dict[str, Any]], Step],
+        script: Step | Iterable[Step] | Callable[[dict[str, Any]], Step],
         *,
         name: str = "scripted/model",
         settings: ModelSettings | None = None,
@@ -63,6 +63,7 @@ class ScriptedModel:
         self.name, self.settings = name, settings
         self.requests: list[dict[str, Any]] = []
         self._delay = delay  # seconds before each word
+        script = [script] if isinstance(script, Step) else script
         steps = iter(() if callable(script) else script)
         ended = Fail("bad_request", "the script has no more steps")
         self._next = script if callable(script) else lambda request: next(steps, ended)

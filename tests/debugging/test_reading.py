@@ -133,3 +133,13 @@ def test_a_diff_looks_past_a_summarys_request(db, log):
     assert log.request_diff("compacted", answer).against == summary - 1
     removed = [change for change in changes(log, "compacted", answer) if change[0] == "removed"]
     assert removed and {change[3] for change in removed} == {"compaction.finished"}
+
+
+async def test_a_stream_also_calls_the_callers_on_event(db):
+    seen = []
+    stream = logs.agent(db, ["Hello."]).stream("Go.", on_event=seen.append)
+    assert [record async for record in stream] == seen != []
+
+
+def test_one_step_is_a_script_too(db):
+    assert logs.run(db, "s", "Hello.").text == "Hello."
