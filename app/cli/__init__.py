@@ -1,5 +1,6 @@
 """The command line. A command's module is imported only when that command is wanted."""
 
+import errno
 import io
 import os
 import sys
@@ -82,9 +83,16 @@ def _exit_code() -> int:
         return _complain(str(error), 2 if isinstance(error, InputError) else 1)
     except (click.Abort, KeyboardInterrupt):
         return 130
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+    except OSError as error:
+        try:
+            sys.stdout.flush()
+        except OSError:  # Python would try again at exit, and print a traceback
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            return 0
+        place = f": {error.filename}" if error.filename else ""
+        is_input = error.errno == errno.ENAMETOOLONG
+        return _complain(f"{error.strerror or error}{place}", 2 if is_input else 1)
     return code if isinstance(code, int) else 0
 
 

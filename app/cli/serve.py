@@ -44,7 +44,7 @@ def serve_(db: str | None, as_json: bool, port: int, host: str, **options: Any) 
     service = None
     if has_model(options):
         settings = settings_for(db, options)
-        workspace = Path(settings["workspace"]).expanduser().resolve()
+        workspace = Path(os.path.expanduser(settings["workspace"])).resolve()
         service = Service(agent_from(settings), settings["model"], workspace)
         location = settings["db"]
     elif given(options):

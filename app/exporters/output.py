@@ -18,7 +18,7 @@ _SIDE_FILES = ("-wal", "-shm", "-journal", "-locks")
 @contextmanager
 def replacing(output: str | os.PathLike[str], database: str) -> Iterator[IO[bytes]]:
     """A name that ends in .gz is compressed."""
-    given = Path(output).expanduser()
+    given = Path(os.path.expanduser(output))
     try:
         if given.is_dir() or os.fspath(output).endswith("/"):
             raise InputError(f"{output} is a folder; name a file to write")

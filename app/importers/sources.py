@@ -52,7 +52,7 @@ def files_under(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
     """Each file once. A folder that cannot be listed stands for itself, to be named later."""
     found: dict[str, Path] = {}
     for given in paths:
-        path = Path(given).expanduser()
+        path = Path(os.path.expanduser(given))
         if not os.fspath(given) or not os.path.exists(path):
             raise InputError(f"there is no file or folder {os.fspath(given)!r}")
         for file in _walk(path) if path.is_dir() else [path]:

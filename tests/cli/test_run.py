@@ -3,10 +3,11 @@ import json
 import os
 import signal
 import socket
+import subprocess
 
 import pytest
 
-from support.cli import refused, turnlog, turnlog_json
+from support.cli import TURNLOG, refused, turnlog, turnlog_json
 from support.server import Call, Error, Hold, Reply, Usage, until_sync
 from turnlog import Agent
 
@@ -196,3 +197,22 @@ def test_ctrl_c_while_waiting_for_a_busy_session_leaves_its_run_alone(provider, 
     hold.release()
     assert first.wait(30) == 0
     assert len(logged("run.started")) == 1
+
+
+@pytest.mark.parametrize("path", ["~no-such-user/file", "x" * 5000], ids=["no home", "too long"])
+def test_a_path_that_cannot_exist_gets_one_line(provider, path):
+    server = provider()
+    refused("run", "Go", *server.model, "--workspace", path)
+    refused("serve", "--port", 0, *server.model, "--workspace", path)
+    refused("trust", path)
+    turnlog("demo")
+    refused("export", "--output", path)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize("line", ["export", "log demo", "usage --csv", "show demo --json"])
+def test_output_to_a_full_disk_gets_one_line(line):
+    turnlog("demo")
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([TURNLOG, *line.split()], stdout=full, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (1, b"turnlog: No space left on device\n")
