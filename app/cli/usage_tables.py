@@ -50,10 +50,11 @@ def _speed_chart(report: UsageReport) -> None:
     money = chart.money_column(row.failed_cost for row in report.rows)
 
     def figures(row: UsageRow) -> list[str]:
+        more = row.failed_cost is not None and row.failed_calls_without_cost
         speeds = row.tokens_per_second_median, row.tokens_per_second_p95
         return [
             f"{row.failed_calls:,}",
-            money(row.failed_cost) if row.failed_calls else "",
+            money(row.failed_cost) + ("+" if more else "") if row.failed_calls else "",
             _time(row.first_token_ms_median),
             _time(row.first_token_ms_p95),
             *(UNKNOWN if speed is None else compact(speed) for speed in speeds),
