@@ -17,7 +17,7 @@ from turnlog.store.database import Database
 _COLUMNS = "seq, time, type, run, state, data, salt, digest, chain"
 
 
-def write_jsonl(db: Database, sessions: Iterable[Session | str], stream: IO[bytes]) -> int:
+def write_jsonl(db: Database, sessions: Iterable[Session], stream: IO[bytes]) -> int:
     """Gives the number of sessions written.
 
     A fork brings its ancestors whole, since a later event of theirs may vouch for a redaction.
@@ -27,7 +27,7 @@ def write_jsonl(db: Database, sessions: Iterable[Session | str], stream: IO[byte
         known = {session.id: session for session in read.all_sessions(db)}
         wanted: set[int | None] = set()
         for given in sessions:
-            key = read.get_session(db, given if isinstance(given, str) else given.name).id
+            key = given.id
             while key in known and key not in wanted:
                 wanted.add(key)
                 key = known[key].parent

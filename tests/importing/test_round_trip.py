@@ -2,7 +2,6 @@
 
 import io
 import json
-from contextlib import closing
 
 import pytest
 from PIL import Image
@@ -11,9 +10,6 @@ import turnlog
 from support import cli
 from support.transcripts import claude_story, codex_story, pi_story, save
 from turnlog import Agent, InputError, tool
-from turnlog.exporters.jsonl import write_jsonl
-from turnlog.store import read
-from turnlog.store.database import connect
 from turnlog.testing import Call, ScriptedModel
 
 
@@ -32,8 +28,8 @@ def run(db, session, text="It is a naïve\0 answer, hunter2."):
 
 def exported(db, sessions=None):
     stream = io.BytesIO()
-    with closing(connect(db, "read")) as database:
-        write_jsonl(database, sessions or read.all_sessions(database), stream)
+    with turnlog.open(db) as log:
+        log.export(stream, session=sessions)
     return stream.getvalue()
 
 
