@@ -11,7 +11,7 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 import turnlog
-from support import logs
+from support import logs, spending, transcripts
 from support.cli import start
 from support.cli import turnlog as command
 from support.needs import unavailable
@@ -152,6 +152,24 @@ def test_usage_and_a_narrow_window(page, demo):
     expect(page.get_by_label("By model").locator("tbody tr")).to_have_count(2)
     cost = demo.log.usage(session="demo").total.cost
     expect(page.get_by_label("By session")).to_contain_text(f"${cost:.4f}+")
+
+
+def test_what_is_unknown_is_not_shown_as_a_figure(page, db, tmp_path):
+    spending.spend(db, usage=None, cost=None)
+    with Served(db) as served, turnlog.open(db) as log:
+        visit(page, served, "/usage")
+        expect(page.locator(".tile strong")).to_have_text(["unknown"] * 3 + ["$0.00"])
+        expect(page.locator(".tiles")).not_to_contain_text(re.compile("0 (in|out|prompt)"))
+        spending.spend(db, "2026-03-01T12:01Z", model="acme/small")
+        page.reload()
+        bar = page.locator(".bars").last.locator(".bar").last
+        expect(bar).to_have_attribute("title", re.compile("acme/large: unknown"))
+
+        log.import_(transcripts.save(tmp_path / "claude", transcripts.claude_story()))
+        visit(page, served, "/sessions/claude?tab=context")
+        expect(page.locator(".panel .facts")).to_have_text(re.compile(r"messagesabout \d+ tokens$"))
+        call = page.locator("[data-lane=model] .span").first
+        expect(call).to_have_attribute("title", f"anthropic/{transcripts.SONNET}")
 
 
 def test_signing_in_and_a_missing_session(page, demo):

@@ -4,13 +4,20 @@ export const number = (value) => value.toLocaleString("en-US");
 export const counted = (count, noun, plural = `${noun}s`) =>
   `${number(count)} ${count === 1 ? noun : plural}`;
 export const words = (name) => name.replaceAll("_", " ");
-export const share = (part) => (part == null ? "unknown" : `${Math.round(part * 100)}%`);
+
+export function share(part) {
+  if (part == null) return "unknown";
+  return part >= 0.995 && part < 1 ? ">99%" : `${Math.round(part * 100)}%`;
+}
 
 const COMPACT = new Intl.NumberFormat("en-US", {
   notation: "compact",
   maximumSignificantDigits: 3,
 });
-export const compact = (value) => (value < 10_000 ? number(value) : COMPACT.format(value));
+export function compact(value) {
+  if (value == null) return "unknown";
+  return value < 10_000 ? number(value) : COMPACT.format(value);
+}
 
 export function dollars(cost) {
   if (cost == null) return "unknown";
@@ -21,12 +28,9 @@ export function dollars(cost) {
 
 export const promptTokens = (usage) =>
   (usage.input ?? 0) + (usage.cache_read ?? 0) + (usage.cache_write ?? 0);
-export const allTokens = (usage) => promptTokens(usage) + (usage.output ?? 0);
-
-export function tokensOf(usage) {
-  if (!usage.calls) return "–";
-  return usage.calls === usage.unreported_calls ? "unknown" : compact(allTokens(usage));
-}
+export const isReported = (usage) => usage.calls > usage.unreported_calls;
+export const allTokens = (usage) => (isReported(usage) ? promptTokens(usage) + usage.output : null);
+export const tokensOf = (usage) => (usage.calls ? compact(allTokens(usage)) : "–");
 
 /** A plus marks a sum that leaves out calls of unknown cost. */
 export function costOf(usage) {

@@ -41,7 +41,13 @@ export function messages(view, list, sources = []) {
 
 export async function contextPanel(view) {
   const shown = await view.ask("/context", { at: view.moment.seq });
-  const size = `${number(shown.tokens)}${shown.window ? ` of ${number(shown.window)}` : ""} tokens`;
+  const window = shown.window ? ` of ${number(shown.window)}` : "";
+  const facts = [
+    shown.state,
+    counted(shown.messages.length, "message"),
+    shown.tools.length > 0 && counted(shown.tools.length, "tool"), // a transcript records none
+    `about ${number(shown.tokens)}${window} tokens`,
+  ];
   const call = (open) =>
     folded(".entry", [h("b", open.name), h("span.clip", open.status)], () => [
       toolArguments(open.arguments),
@@ -51,12 +57,7 @@ export async function contextPanel(view) {
     h("h2", `After event ${number(shown.seq)}`),
     h(
       "ul.facts",
-      [
-        shown.state,
-        counted(shown.messages.length, "message"),
-        counted(shown.tools.length, "tool"),
-        size,
-      ].map((fact) => h("li", fact)),
+      facts.filter(Boolean).map((fact) => h("li", fact)),
     ),
     shown.messages.length
       ? messages(view, shown.messages, shown.sources)

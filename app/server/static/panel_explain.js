@@ -58,7 +58,7 @@ export async function explainPanel(view) {
 
   function trouble({ name, calls, outcomes, seqs, message }) {
     const counts = Object.entries(outcomes).map(
-      ([outcome, count]) => `${number(count)} ${outcome}`,
+      ([outcome, count]) => `${outcome} in ${number(count)}`,
     );
     const title = `${name}: ${counts.join(", ")} of ${counted(calls, "call")}`;
     return incident(
@@ -137,7 +137,7 @@ export async function explainPanel(view) {
     tokens > 0 && [
       h(
         "h3",
-        `What fills the window: ${compact(tokens)}${size ? ` of ${compact(size)}` : ""} tokens`,
+        `What fills the window: about ${compact(tokens)}${size ? ` of ${compact(size)}` : ""} tokens`,
       ),
       shares.map((share) => meter(share.name, share.tokens)),
       h("h3", "Largest messages"),

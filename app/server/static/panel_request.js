@@ -50,7 +50,7 @@ function change(view, one, open) {
 export async function requestPanel(view) {
   const { call, call_seq: seq } = view.moment;
   if (!call)
-    return h("p.aside", "No request was made by this event. An imported transcript records none.");
+    return h("p.aside", "No request had been made up to this event. An imported transcript records none.");
   const [request, diff] = await Promise.all([
     view.ask(`/requests/${call}`),
     view.ask(`/requests/${call}/diff`),

@@ -7,7 +7,8 @@ import { icon } from "./icons.js";
 const LANES = { attempt: "Attempts", state: "State", model: "Model", tool: "Tools" };
 const MARKED = ["failure", "abort", "repair", "compaction", "approval"];
 const TOOL_ROWS = 3;
-const PIXELS_PER_EVENT = 4;
+const PIXELS_PER_EVENT = 3;
+const EDGE_PIXELS = 16; // the track's padding, which the playhead must clear
 const LABELS = 5;
 const ENDS_WORK = /^(model\.(responded|failed)|tool\.finished)$/; // so its span has room for a name
 
@@ -32,9 +33,19 @@ function axis({ events }, end) {
   return { x: between("seq", "x"), seq: between("x", "seq"), time: between("seq", "time") };
 }
 
-function lane(name, spans, scale) {
+/** How long a span took, if its events tell. */
+function length({ lane, start, end }, { events, first }, scale) {
+  if (!end) return "not ended";
+  const isImported = events.some(([seq, , type]) => seq === end && type === "message.imported");
+  // A transcript's call has no event for its start, and the page's first span may have begun before.
+  if ((lane === "model" && isImported) || (start === first && first > 1)) return null;
+  return duration(scale.time(end) - scale.time(start));
+}
+
+function lane(name, page, scale) {
   const ends = [];
-  const placed = spans
+  const placed = page.spans
+    .filter((span) => span.lane === name)
     .toSorted((a, b) => a.start - b.start)
     .map((span) => {
       let row = name === "tool" ? ends.findIndex((end) => end <= span.start) : 0;
@@ -44,7 +55,7 @@ function lane(name, spans, scale) {
     });
   const block = ([span, row]) => {
     const left = scale.x(span.start);
-    const took = span.end ? duration(scale.time(span.end) - scale.time(span.start)) : "not ended";
+    const took = length(span, page, scale);
     const outcome = span.outcome === "ok" ? null : span.outcome;
     const shared = placed.some(
       ([other, at]) =>
@@ -105,10 +116,9 @@ export function timeline(view) {
         page,
         page.last < page.head ? page.last : head + (page.state === "idle" ? 0 : 1),
       );
-      const of = (name) => page.spans.filter((span) => span.lane === name);
       // An imported session has no attempts or states.
       const lanes = Object.keys(LANES).filter(
-        (name) => of(name).length || ["model", "tool"].includes(name),
+        (name) => ["model", "tool"].includes(name) || page.spans.some((span) => span.lane === name),
       );
       const marks = page.conversation.filter((item) => MARKED.includes(item.kind));
       track.style.minWidth = `${page.events.length * PIXELS_PER_EVENT}px`;
@@ -121,7 +131,7 @@ export function timeline(view) {
       fill(
         track,
         h(".marks", marks.map(mark)),
-        lanes.map((name) => lane(name, of(name), scale)),
+        lanes.map((name) => lane(name, page, scale)),
         h(".times", times(page, scale)),
         playhead,
       );
@@ -129,7 +139,7 @@ export function timeline(view) {
     const x = scale.x(view.moment.seq);
     playhead.style.left = percent(x);
     const offset = x * track.offsetWidth - scroller.scrollLeft;
-    if (offset < 0 || offset > scroller.clientWidth)
+    if (offset < 0 || offset > scroller.clientWidth - EDGE_PIXELS)
       scroller.scrollLeft += offset - scroller.clientWidth / 2;
   }
 

@@ -7,6 +7,7 @@ import * as format from "./format.js";
 import { choice, command, empty, problem, table } from "./parts.js";
 
 const { compact, costGaps, costOf, counted, dollars, number, share, tokensOf, words } = format;
+const { allTokens, isReported, promptTokens } = format;
 const RANGES = { "7d": "7 days", "30d": "30 days", "": "All time" };
 const MOST_DAYS = 92; // beyond which the charts go by month
 const SHOWN_SESSIONS = 8;
@@ -21,26 +22,22 @@ const failedCost = (row) =>
 function tiles(all) {
   const uncosted = all.failed_calls_without_cost;
   const failed = `${counted(all.failed_calls, "failed call")}${uncosted ? `, ${number(uncosted)} of unknown cost` : ""}`;
+  const split = `${compact(promptTokens(all))} in, ${compact(all.output)} out`;
   return h(
     ".tiles",
     tile("Cost", costOf(all), costGaps(all) || counted(all.calls, "call")),
-    tile(
-      "Tokens",
-      tokensOf(all),
-      `${compact(format.promptTokens(all))} in, ${compact(all.output)} out`,
-    ),
+    tile("Tokens", tokensOf(all), isReported(all) && split),
     tile(
       "Read from the cache",
       share(all.cache_hit_rate),
-      `${compact(all.cache_read)} prompt tokens`,
+      isReported(all) && `${compact(all.cache_read)} prompt tokens`,
     ),
     tile("Spent on failures", failedCost(all), failed),
   );
 }
 
 function figures(name) {
-  const known = (field) => (row) =>
-    row.calls > row.unreported_calls ? compact(row[field]) : "unknown";
+  const known = (field) => (row) => compact(isReported(row) ? row[field] : null);
   return [
     name,
     ["Calls", (row) => number(row.calls), ".number"],
@@ -114,7 +111,7 @@ export function usagePage({ main, query, signal, fail }) {
           `Cost by ${period}`,
           chart((row) => row.cost, dollars),
         ),
-        section(`Tokens by ${period}`, chart(format.allTokens, compact)),
+        section(`Tokens by ${period}`, chart(allTokens, compact)),
       ),
       section("By model", table("By model", figures(["Model", model, ".grow"]), models.rows)),
       section(

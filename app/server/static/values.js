@@ -5,8 +5,14 @@ import { counted } from "./format.js";
 
 const DEEPEST = 5;
 const LONGEST = 20_000;
+const BESIDE_NAME = 120; // characters; a longer text goes under its name
 
 const isNested = (value) => typeof value === "object" && value !== null;
+
+function kindOf(value) {
+  if (typeof value === "string" && value.length > BESIDE_NAME) return ".long";
+  return isNested(value) && Object.keys(value).length ? ".nested" : "div";
+}
 
 export function longText(text) {
   const element = h("pre", text.slice(0, LONGEST));
@@ -22,11 +28,7 @@ export function fields(value, depth = 0) {
   if (flat || (Array.isArray(value) && !value.some(isNested)))
     return h("pre", JSON.stringify(value));
   const row = ([name, inner]) =>
-    h(
-      isNested(inner) && Object.keys(inner).length ? ".nested" : "div",
-      h("dt", name),
-      h("dd", fields(inner, depth + 1)),
-    );
+    h(kindOf(inner), h("dt", name), h("dd", fields(inner, depth + 1)));
   return h("dl.fields", Object.entries(value).map(row));
 }
 
