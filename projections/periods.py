@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from typing import Literal
 
 from turnlog.events.errors import InputError
+from turnlog.projections.ages import is_age, seconds_of
 
 Moment = str | date | datetime
 Bound = Literal["since", "until"]
@@ -19,14 +20,6 @@ PERIODS: dict[str, Callable[[date], str]] = {
 }
 
 _OFFSET = re.compile(r"(?:utc|gmt)?\s*([+-])(0?\d|1[0-4])(?::?(00|15|30|45))?")
-_AGE = re.compile(r"(\d{1,6}(?:\.\d+)?)\s*([a-z]+?)s?(?: ago)?")
-_SECONDS = {
-    **dict.fromkeys(("s", "sec", "second"), 1),
-    **dict.fromkeys(("m", "min", "minute"), 60),
-    **dict.fromkeys(("h", "hr", "hour"), 3600),
-    **dict.fromkeys(("d", "day"), 86_400),
-    **dict.fromkeys(("w", "week"), 7 * 86_400),
-}
 _DAYS_AGO = {"today": 0, "yesterday": 1}
 _EXAMPLES = "write it like 2026-03-31, '2026-03-31 14:00', 2026-03, yesterday or 7d"
 
@@ -100,8 +93,8 @@ def _read(text: str, zone: tzinfo | None) -> tuple[date, date]:
     if words in _DAYS_AGO:
         day = now.astimezone(zone).date() - timedelta(days=_DAYS_AGO[words])
         return day, day
-    if (age := _AGE.fullmatch(words)) and age[2] in _SECONDS:
-        then = now - timedelta(seconds=float(age[1]) * _SECONDS[age[2]])
+    if is_age(age := text[: len(words.removesuffix(" ago"))]):
+        then = now - timedelta(seconds=seconds_of(age))
         return then, then
     if re.fullmatch(r"\d{4}-?w\d\d", words):
         monday = date.fromisoformat(words.upper())

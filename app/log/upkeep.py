@@ -45,7 +45,7 @@ class Upkeep(Base):
 
     def prune(self, older_than: str | timedelta, *, progress: "Progress" = _silent) -> "Pruning":
         """Drops the deltas of calls that ended at least that long ago, such as "30d"."""
-        from turnlog.log.upkeep_age import seconds_of
+        from turnlog.projections.ages import seconds_of
         from turnlog.store.appender import now
         from turnlog.store.prune import prune
 

@@ -132,6 +132,7 @@ def test_dates_relative_to_now(db):
         spend(db, (now - timedelta(days=days, minutes=5)).isoformat())
     found = {age: total(db, since=age).calls for age in ("1h", "7d", "7 Days ago", "2w", "now")}
     assert found == {"1h": 1, "7d": 2, "7 Days ago": 2, "2w": 3, "now": 0}
+    assert (total(db, since="1y").calls, total(db, since="1h 30m").calls) == (3, 1)
     assert total(db, since="yesterday", until="Today").calls == 1
 
 
@@ -144,6 +145,7 @@ def test_dates_relative_to_now(db):
         ({"since": "7"}, "no four-digit year"),
         ({"since": "2026-02-30"}, "is not a date"),
         ({"since": "2026-13-01"}, "is not a date"),
+        ({"since": "3M"}, "minutes or months"),
         ({"since": "soon"}, "is not a date"),
         ({"since": "999999w"}, "is not a date"),
         ({"since": "2026-03-31 14:00 IST"}, "which zone IST"),

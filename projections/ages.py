@@ -20,6 +20,11 @@ _UNITS = {
 _PART = r"([0-9]{1,15}(?:\.[0-9]+)?)\s*([A-Za-z]+)\s*"
 
 
+def is_age(text: str) -> bool:
+    parts = re.findall(_PART, text) if re.fullmatch(f"(?:{_PART})+", text) else []
+    return bool(parts) and all(unit.lower() in _UNITS for _, unit in parts)
+
+
 def seconds_of(age: str | timedelta) -> float:
     if isinstance(age, timedelta):
         if age < timedelta():
@@ -28,11 +33,11 @@ def seconds_of(age: str | timedelta) -> float:
     text = str(age).strip()
     if text == "0":
         return 0
-    parts = re.findall(_PART, text) if re.fullmatch(f"(?:{_PART})+", text) else []
-    if any(unit == "M" for _, unit in parts):
-        raise InputError(f"the age {text[:40]!r} could be minutes or months; use m or d")
-    if not parts or any(unit.lower() not in _UNITS for _, unit in parts):
+    if not is_age(text):
         raise InputError(
             f"cannot read the age {text[:40]!r}; give a number and s, m, h, d, w or y, as in 30d"
         )
+    parts = re.findall(_PART, text)
+    if any(unit == "M" for _, unit in parts):
+        raise InputError(f"the age {text[:40]!r} could be minutes or months; use m or d")
     return sum(float(number) * _UNITS[unit.lower()] for number, unit in parts)
