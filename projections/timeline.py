@@ -1,6 +1,7 @@
 """What went on when: spans over a stretch of events, and an outline of a whole session."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Literal
 
 import msgspec
@@ -138,17 +139,18 @@ class Outliner:
             self._marks.append(msgspec.structs.replace(said, detail=""))
 
     def outline(self) -> Outline:
-        """Thinned for a chart: each bucket keeps its peak, its end and a mark of each kind."""
+        """Thinned for a chart: each bucket keeps its extremes, its end and a mark of each kind."""
         width = self.state.seq // OUTLINE_BUCKETS + 1 if len(self._sizes) > OUTLINE_BUCKETS else 1
         buckets: dict[int, list[Size]] = {}
         for size in self._sizes:
             buckets.setdefault(size.seq // width, []).append(size)
+        tokens = attrgetter("tokens")
         kept = {
             size.seq: size
             for bucket in buckets.values()
-            for size in (max(bucket, key=lambda size: size.tokens), bucket[-1])
+            for size in (min(bucket, key=tokens), max(bucket, key=tokens), bucket[-1])
         }
         marks = {(mark.seq // width, mark.kind): mark for mark in self._marks}
-        sizes = list(kept.values())
+        sizes = [kept[seq] for seq in sorted(kept)]
         in_order = sorted(marks.values(), key=lambda mark: mark.seq)
         return Outline(sizes, in_order, len(sizes) < len(self._sizes))

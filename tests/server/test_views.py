@@ -1,3 +1,4 @@
+import asyncio
 import sqlite3
 from contextlib import closing
 
@@ -9,8 +10,8 @@ from support import logs
 from support.serving import Served, path
 from turnlog.projections.conversation import conversation
 from turnlog.projections.machine import TABLE
-from turnlog.projections.timeline import spans
-from turnlog.testing import Call
+from turnlog.projections.timeline import Outliner, spans
+from turnlog.testing import Call, ScriptedModel
 
 LOOKUPS = 150
 
@@ -150,3 +151,25 @@ def test_damage_is_named_and_ends_the_stream(db):
         stream = served.ask("GET", path("eventful", "/events")).body.decode()
     assert "id: 2\n" in stream
     assert "damaged at event 3" in stream.partition("event: damaged\n")[2]
+
+
+def test_a_thinned_outline_keeps_the_size_after_each_compaction(db):
+    settings = turnlog.ModelSettings(context_window=2000)
+    model = ScriptedModel(lambda request: "Fine. " * 20, settings=settings)
+
+    async def talk():
+        async with turnlog.Agent(model, db=db) as agent:
+            for _ in range(1000):
+                await agent.run("And then? " * 10, session="s")
+
+    asyncio.run(talk())
+    outliner, after = Outliner(), {}
+    with turnlog.open(db) as log:
+        for record in log.events("s"):
+            outliner.state.apply(record.event, record.seq, record.time)
+            outliner.add(record)
+            if record.type == "compaction.finished":
+                after[record.seq] = outliner.state.context.tokens
+    outline = outliner.outline()
+    assert outline.thinned and len(after) > 10
+    assert after.items() <= {size.seq: size.tokens for size in outline.sizes}.items()
