@@ -69,6 +69,8 @@ async def start(request: Request, endpoint: Endpoint, tap: Tap) -> Any:
     stream = await litellm.acompletion(**arguments, client=_client(arguments, tap))
     # Else it asks of every chunk whether its Router could continue the reply, at a tenth more CPU.
     stream._emitted_disqualifying_content = True
+    if not (litellm.callbacks or litellm.success_callback or litellm._async_success_callback):
+        stream.logging_obj.refuse_stream_success()  # a report for nobody, which walks the history
     return stream
 
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from support.calls import ADD, HELLO, call, request_of
-from support.server import Call, Error, Raw, Reply, ScriptedServer, Usage, signature, sse
+from support.server import Call, Error, Raw, Reply, ScriptedServer, Usage, signature, sse, until
 from turnlog.core.models.catalog import describe
 from turnlog.core.models.seam import Endpoint
 from turnlog.core.models.transports import make_transport
@@ -213,3 +213,23 @@ def test_litellm_stays_offline_and_silent_and_reads_no_dotenv(server, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     assert len(server.requests) == 5
+
+
+async def test_the_users_own_litellm_callback_hears_of_a_call(ask):
+    await ask(Reply("Loaded."))
+    import litellm
+    from litellm.integrations.custom_logger import CustomLogger
+
+    heard = []
+
+    class Listener(CustomLogger):
+        async def async_log_success_event(self, kwargs, response_obj, start_time, end_time):
+            heard.append(response_obj.choices[0].message.content)
+
+    litellm.callbacks.append(listener := Listener())
+    try:
+        await ask(Reply("Hello."))
+        await until(lambda: "Hello." in heard)
+    finally:
+        litellm.logging_callback_manager.remove_callback_from_all_lists(listener)
+    assert heard.count("Hello.") == 1
