@@ -67,8 +67,10 @@ def medians_of(samples: dict[str, list[dict]]) -> dict:
         for contender, taken in samples.items()
     }
     for contender, row in rows.items():
-        if baseline := rows.get(CONTENDERS[contender].baseline):
-            row["ratio"] = row["cpu"] / baseline["cpu"]
+        if baseline := samples.get(CONTENDERS[contender].baseline):
+            # Of samples taken in the same round, since the machine's speed drifts between rounds.
+            pairs = zip(samples[contender], baseline, strict=False)
+            row["ratio"] = statistics.median(own["cpu"] / base["cpu"] for own, base in pairs)
     return rows
 
 
