@@ -277,6 +277,7 @@ class Agent:
         async with self._host.runtime() as runtime:
             for session in await runtime.backend.read(inbox.unfinished_sessions):
                 runtime.drain(session)
+            await runtime.load_transport()  # so that a service's first message need not wait for it
 
     async def idle(self) -> None:
         """Waits until the background runs have ended."""

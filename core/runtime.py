@@ -127,6 +127,9 @@ class Runtime:
         if session not in self._drains and not self._suspended:
             self._drains[session] = asyncio.create_task(self._drain(session), context=Context())
 
+    async def load_transport(self) -> None:
+        await self._caller.transport(next(iter(self.setup.routes.values())))
+
     async def idle(self) -> None:
         while self._drains:
             await asyncio.wait(list(self._drains.values()))

@@ -9,6 +9,10 @@ class InputError(TurnlogError, ValueError):
     """A bad call or bad input. Nothing was changed."""
 
 
+def missing_extra(what: str, extra: str) -> InputError:
+    return InputError(f"{what} needs the {extra} extra: in turnlog's clone, install '.[{extra}]'")
+
+
 class StoreError(TurnlogError):
     """The log could not be written or read."""
 

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager
 from importlib.util import find_spec
 from typing import Any, Literal, Protocol
 
-from turnlog.events.errors import InputError, StoreError
+from turnlog.events.errors import InputError, StoreError, missing_extra
 from turnlog.store.schema import FORMAT
 
 Location = str | os.PathLike[str]
@@ -98,7 +98,7 @@ def is_postgres(location: str) -> bool:
     if not re.match(r"\s*postgres(ql)?:", location, re.IGNORECASE):
         return False
     if not find_spec("psycopg"):
-        raise InputError("PostgreSQL needs an extra: pip install 'turnlog[postgres]'")
+        raise missing_extra("PostgreSQL", "postgres")
     return True
 
 

@@ -22,7 +22,7 @@ class Sqlite:
         if "://" in location or location == ":memory:":
             raise InputError("the database must be a file's path or a postgresql:// URL")
         self.name = location
-        self.path = Path(location).expanduser().resolve()
+        self.path = Path(os.path.expanduser(location)).resolve()
         self._locks = FileLocks(self.path.with_name(self.path.name + "-locks"))
         self._durable: bool | None = None
         if access != "create" and not self.path.exists():

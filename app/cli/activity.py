@@ -92,8 +92,8 @@ def _lines(event: ev.Event) -> Iterator[Line]:
         case ev.RepairApplied():
             yield Line(one_line(f"◆ repaired the history: {event.reason}", WIDTH), "magenta")
         case ev.CompactionStarted():
-            size = f"{counted(event.messages, 'message')} of a {event.tokens_before:,}-token"
-            yield Line(f"◆ compacting: summarising {size} context", "magenta")
+            size = f"{counted(event.messages, 'message')} in a context of {event.tokens_before:,}"
+            yield Line(f"◆ compacting: summarising {size} tokens", "magenta")
         case ev.CompactionFinished():
             yield Line(f"  └ {one_line(event.summary, WIDTH - 24)}", "dim")
         case ev.CompactionFailed() if event.cause != "aborted":

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import sys
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import closing, redirect_stdout, suppress
 from shlex import quote
 from typing import Any
@@ -71,7 +71,8 @@ class Job:
                 click.echo(
                     harmless(result.text) if sys.stdout.isatty() else result.text, color=True
                 )
-        report(result, self._display, as_json=self._as_json, db=self._db)
+        tools = self._settings.get("tools", ())
+        report(result, self._display, as_json=self._as_json, db=self._db, tools=tools)
         return EXIT_CODES[result.status]
 
 
@@ -135,8 +136,10 @@ def leave(code: int, display: Display) -> int:
     return code
 
 
-def report(result: RunResult, display: Display, *, as_json: bool, db: str | None) -> None:
-    """`db` is the --db that a suggested command needs."""
+def report(
+    result: RunResult, display: Display, *, as_json: bool, db: str | None, tools: Sequence[str] = ()
+) -> None:
+    """`db` and `tools` are the options that a suggested command needs."""
     if as_json:
         fields = msgspec.structs.asdict(result)
         extras = {"output": result.output is not None, "pending": bool(result.pending)}
@@ -149,6 +152,7 @@ def report(result: RunResult, display: Display, *, as_json: bool, db: str | None
     elif result.status == "waiting":
         for call in result.pending:
             display.note(Line(f"? {in_full(call)}", "yellow"))
+        target += "".join(f" --tools {quote(name)}" for name in tools)
         warn(f"the run waits for approval: `turnlog resume {target} --approve`, or --deny")
     else:
         display.note(Line(f"session {result.session} · {spent(result.usage)}", "dim"))

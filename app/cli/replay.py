@@ -88,8 +88,8 @@ def _print_check(result: "ReplayCheck") -> None:
     from turnlog.projections.excerpts import line_diff
 
     checked = (
-        f"{counted(result.events, 'event')} legal, {counted(result.decisions, 'decision')} and "
-        f"{counted(result.requests, 'request')} made again"
+        f"{counted(result.decisions, 'decision')} and {counted(result.requests, 'request')} made"
+        f" again, from {counted(result.events, 'event')} without their deltas"
     )
     if result.identical:
         lines = [styled(("identical", "bold green"), f": {checked}")]

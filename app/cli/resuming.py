@@ -1,6 +1,5 @@
 """What a session's last run was set up with, so that a later command goes on in the same way."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,6 +12,7 @@ from turnlog.cli.config import Settings
 from turnlog.cli.driving import fold
 from turnlog.cli.options import given, settings_for, tools_for
 from turnlog.core.models.catalog import ModelSettings
+from turnlog.core.tools.mcp import name_prefix
 from turnlog.core.tools.output import OutputType
 from turnlog.events import ModelChoice
 from turnlog.events.errors import InputError
@@ -82,9 +82,9 @@ def same_tools(state: SessionState, settings: Settings, *, chosen: bool) -> dict
     servers = {
         name: server
         for name, server in settings.get("mcp", {}).items()
-        if any(tool.startswith(_prefix(name)) for tool in had)
+        if any(tool.startswith(name_prefix(name)) for tool in had)
     }
-    served = tuple(map(_prefix, servers))
+    served = tuple(map(name_prefix, servers))
     own = {name: spec for name, spec in had.items() if not name.startswith(served)}
     offered = tools_for(settings) if own or chosen else []
     # A tools file may have a `bash` of its own, so the name alone does not tell.
@@ -104,10 +104,6 @@ def same_tools(state: SessionState, settings: Settings, *, chosen: bool) -> dict
         added = ", ".join(tool.spec.name for tool in offered if tool.spec.name not in own)
         warn(f"the run's tools change: it loses {missing or 'none'} and gains {added or 'none'}")
     return {"tools": offered if chosen else same, "mcp": servers}
-
-
-def _prefix(server: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_-]|^(?=[0-9-])", "_", f"{server}__")[:55]
 
 
 def output_of(state: SessionState) -> Any:

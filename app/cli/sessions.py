@@ -119,7 +119,7 @@ def log_(
 def request_(
     session: str, call: int | None, diff: bool, full: bool, db: str | None, as_json: bool
 ) -> None:
-    """Show a request exactly as the model got it."""
+    """Show a request as the model got it; in full with --full or --json."""
     with open_log(db) as log:
         found = log.request_diff(session, call) if diff else log.request(session, call)
         if any(log.events(session, types="log.redacted")):

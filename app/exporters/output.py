@@ -41,7 +41,7 @@ def _opened(given: Path, database: str) -> Iterator[IO[bytes]]:
             yield stream
         return
     path = given.resolve()
-    if _is_database(path, Path(database).expanduser().resolve()):
+    if _is_database(path, Path(os.path.expanduser(database)).resolve()):
         raise InputError(f"{given} is a database or a part of one; export to another file")
     if path.exists() and not os.access(path, os.W_OK):
         raise InputError(f"cannot write {given}: it is read-only")

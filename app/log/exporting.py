@@ -8,7 +8,7 @@ from typing import IO, Literal, get_args
 
 import msgspec
 
-from turnlog.events.errors import InputError
+from turnlog.events.errors import InputError, missing_extra
 from turnlog.log.analytics_scope import Scope
 from turnlog.log.base import Base
 from turnlog.store import read
@@ -96,5 +96,4 @@ def _check(format: str, view: str | None, content: bool, url: str | None) -> Non
         try:
             import_module(f"turnlog.exporters.{format}")
         except ModuleNotFoundError:
-            extra = f"pip install 'turnlog[{format}]'"
-            raise InputError(f"--format {format} needs the {format} extra: {extra}") from None
+            raise missing_extra(f"--format {format}", format) from None

@@ -9,7 +9,7 @@ from typing import Any
 
 from turnlog.core.models.catalog import ModelSettings
 from turnlog.core.models.seam import Endpoint
-from turnlog.events import Cause, ModelFailed, ModelResponded, Tokens, ToolCall
+from turnlog.events import Cause, ModelFailed, ModelResponded, Tokens, ToolCall, codec
 from turnlog.events.deltas import FIRST_CALL, REASONING, TEXT, Piece
 from turnlog.projections.request import Request
 from turnlog.projections.size import BYTES_PER_TOKEN
@@ -80,6 +80,9 @@ class ScriptedModel:
         self.requests.append(request.as_dict())
         step = self._next(self.requests[-1])
         reply = _as_reply(step)
+        if isinstance(step, Fail):
+            failure = ModelFailed(step.cause, step.message, step.status, step.retry_after)
+            codec.check(failure, "the script's step")
         calls = tuple(
             ToolCall(
                 call.id or f"call_{len(request.messages)}_{len(self.requests)}_{index}",
@@ -88,6 +91,8 @@ class ScriptedModel:
             )
             for index, call in enumerate(reply.calls)
         )
+        for call in calls:
+            codec.check(call, "the script's step")
         pieces: list[Piece] = [(REASONING, word, None) for word in _words(reply.reasoning)]
         pieces += [(TEXT, word, None) for word in _words(reply.text)]
         pieces += [(FIRST_CALL + i, call.arguments, call.name) for i, call in enumerate(calls)]
@@ -95,7 +100,7 @@ class ScriptedModel:
             await asyncio.sleep(self._delay)
             yield [piece]
         if isinstance(step, Fail):
-            yield ModelFailed(step.cause, step.message, step.status, step.retry_after)
+            yield failure
             return
         read = sum(map(len, request.messages)) + len(request.tools or b"")
         written = sum(len(text.encode()) for _, text, _ in pieces)

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from turnlog.core.tools.mcp_config import McpServer
 from turnlog.core.tools.seam import Tool
 from turnlog.events import ToolSpec
-from turnlog.events.errors import InputError
+from turnlog.events.errors import missing_extra
 
 __all__ = ["McpServer", "mcp_tools"]
 
@@ -23,7 +23,7 @@ async def mcp_tools(servers: Mapping[str, McpServer]) -> AsyncIterator[list[Tool
         yield []
         return
     if find_spec("mcp") is None:
-        raise InputError("MCP servers need the `mcp` extra: pip install 'turnlog[mcp]'")
+        raise missing_extra("an MCP server", "mcp")
     from turnlog.core.tools.mcp_connection import Connection
 
     connections = [Connection(name, servers[name]) for name in sorted(servers)]
@@ -47,9 +47,18 @@ async def mcp_tools(servers: Mapping[str, McpServer]) -> AsyncIterator[list[Tool
         await asyncio.gather(*(connection.close() for connection in connections))
 
 
+def name_prefix(server: str) -> str:
+    """What the names of a server's tools begin with."""
+    return _accepted(f"{server}__")[:55]
+
+
 def _tool_name(server: str, tool: str, taken: Mapping[str, Tool]) -> str:
     """A name that every provider accepts, and that stays the same from run to run."""
-    name = re.sub(r"[^A-Za-z0-9_-]|^(?=[0-9-])", "_", f"{server}__{tool}")
+    name = _accepted(f"{server}__{tool}")
     if len(name) > 64 or name in taken or not name.endswith(tool):
         return f"{name[:55]}_{hashlib.sha256(ascii((server, tool)).encode()).hexdigest()[:8]}"
     return name
+
+
+def _accepted(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]|^(?=[0-9-])", "_", name)

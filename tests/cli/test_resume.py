@@ -38,7 +38,8 @@ def test_a_denial_names_who_and_why(provider, workspace, logged):
 
 def test_an_approval_survives_kill_9_and_takes_effect_once(provider, launch, tools, logged):
     server = provider(Call("pay"), Reply("Pa", hold=(hold := Hold())), "Paid.")
-    turnlog("run", "Pay", "-s", "s", *server.model, "--tools", tools, code=3)
+    waiting = turnlog("run", "Pay", "-s", "s", *server.model, "--tools", tools, code=3)
+    assert f"`turnlog resume s --tools {tools} --approve`" in waiting.stderr
     process = launch("resume", "s", "--approve", "--tools", tools)
     until_sync(hold.reached.is_set)
     process.kill()

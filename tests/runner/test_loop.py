@@ -12,7 +12,7 @@ import turnlog
 from support.runs import MODEL, agent_for, error, logged, records, rules, said, types
 from support.server import Call, Hold, Raw, Reply, Usage, sse, until
 from turnlog import InputError, ModelSettings, RunError, tool
-from turnlog.testing import ScriptedModel
+from turnlog.testing import Fail, ScriptedModel
 
 TRANSPORTS = pytest.mark.parametrize("transport", ["direct", "litellm"])
 
@@ -288,3 +288,14 @@ assert "litellm" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+async def test_a_mistyped_scripted_step_fails_the_run_and_leaves_the_log_readable(db):
+    agent = turnlog.Agent(ScriptedModel(Fail("overload")), db=db, max_retries=0)
+    assert "'overload'" in (await agent.run("Go.", session="s")).error.message
+    assert logged(db, "model.failed")[0].cause == "unknown"
+
+
+def test_a_home_folder_that_does_not_exist_is_no_traceback():
+    with pytest.raises(InputError, match="no turnlog database"):
+        turnlog.open("~nobody-at-all/log.db")

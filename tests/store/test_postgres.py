@@ -94,7 +94,7 @@ def test_a_url_as_it_is_pasted(db, location):
 def test_a_missing_extra_is_named():
     code = "import sys, turnlog; sys.modules['psycopg'] = None; turnlog.open('postgres://')"
     said = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    assert said.endswith("InputError: PostgreSQL needs an extra: pip install 'turnlog[postgres]'\n")
+    assert said.endswith("the postgres extra: in turnlog's clone, install '.[postgres]'\n")
 
 
 def test_another_encoding_is_refused():

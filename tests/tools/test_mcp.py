@@ -157,4 +157,4 @@ from turnlog.core.tools.mcp import McpServer, mcp_tools
 asyncio.run(mcp_tools({"a": McpServer(command="a")}).__aenter__())
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert re.search(r"InputError: .*turnlog\[mcp\]", done.stderr)
+    assert re.search(r"InputError: .*\.\[mcp\]", done.stderr)
