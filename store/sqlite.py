@@ -25,12 +25,16 @@ class Sqlite:
         self.path = Path(os.path.expanduser(location)).resolve()
         self._locks = FileLocks(self.path.with_name(self.path.name + "-locks"))
         self._durable: bool | None = None
+        self._files: dict[str, int] = {}  # the inode that each path had when it was opened
         if access != "create" and not self.path.exists():
             raise InputError(f"there is no turnlog database at {location}")
         try:
             self.connection = self._connect(access)
             try:
                 self._check_format(access)
+                # SQLite keeps its write-ahead log for as long as any connection is open.
+                paths = filter(os.path.exists, (str(self.path), f"{self.path}-wal"))
+                self._files = {path: os.stat(path).st_ino for path in paths}
             except BaseException:
                 self.connection.close()
                 raise
@@ -116,10 +120,24 @@ class Sqlite:
         self.execute("BEGIN IMMEDIATE")
         try:
             yield
+            self._require_same_files()
             self.execute("COMMIT")
         finally:
             if self.connection.in_transaction:
                 self.execute("ROLLBACK")
+
+    def _require_same_files(self) -> None:
+        """SQLite would go on writing to a file that nobody can open any more."""
+        for path, inode in self._files.items():
+            try:
+                is_same = os.stat(path).st_ino == inode
+            except OSError:
+                is_same = False
+            if not is_same:
+                raise StoreError(
+                    f"cannot write to {self.name}: {os.path.basename(path)} was deleted, moved or"
+                    " replaced while it was open; start the program again"
+                )
 
     def appending(
         self, sessions: Collection[str], *, durable: bool
