@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self, Unpack, get_args
 
 from turnlog import events as ev
+from turnlog.core.blocking import run_blocking
 from turnlog.core.history import read_history
 from turnlog.core.hosting import Host
 from turnlog.core.images import Source
@@ -24,7 +25,7 @@ from turnlog.core.tools.mcp import McpServer
 from turnlog.core.tools.output import OutputType
 from turnlog.core.tools.threads import in_thread
 from turnlog.events.codec import clean_text
-from turnlog.events.errors import InputError
+from turnlog.events.errors import InputError, checked_flag
 from turnlog.store import inbox, read
 from turnlog.store.appender import check_name
 from turnlog.store.database import Location
@@ -84,6 +85,7 @@ class Agent:
         check_numbers(0, max_cost=max_cost, retry_delay=retry_delay, debounce=debounce)
         check_numbers(0, timeout=timeout, idle_timeout=idle_timeout, tool_timeout=tool_timeout)
         check_numbers(0, temperature=temperature)
+        approve_all = checked_flag("yes", yes)
         named = {"temperature": temperature, "max_tokens": max_tokens}
         given = checked_params(
             {**(params or {}), **{k: v for k, v in named.items() if v is not None}}
@@ -118,8 +120,10 @@ class Agent:
                 max_cost,
                 None if thinking == "off" else thinking,
                 given,
-                approve_all=bool(yes),
+                approve_all=approve_all,
                 workspace=clean_text(str(folder)) if folder else None,
+                tool_folders={name: tool.folder for name, tool in toolset.items() if tool.folder},
+                max_queued=max_queued,
             )
             return Setup(
                 options=options,
@@ -132,7 +136,6 @@ class Agent:
                 tags=tuple(map(str, _several(tags))),
                 output_type=output_type,
                 max_concurrent_runs=max_concurrent_runs,
-                max_queued=max_queued,
                 debounce=debounce,
             )
 
@@ -174,14 +177,8 @@ class Agent:
             return await runtime.conclude(owner, relay, result)
 
     def run_sync(self, prompt: str, **options: Any) -> RunResult:
-        """`run`, for code with no event loop. Ctrl-C records an abort."""
-        try:
-            asyncio.get_running_loop()
-        except RuntimeError:
-            pass
-        else:
-            raise InputError("run_sync cannot be used inside an event loop; await run instead")
-        return asyncio.run(self.run(prompt, **options))
+        """`run`, for code that is not async, in a notebook too. Ctrl-C records an abort."""
+        return run_blocking(self.run(prompt, **options))
 
     async def stream(self, prompt: str, **options: Any) -> AsyncGenerator[ev.Record]:
         """`run`, yielding each event once it is committed. Closing the stream aborts the run."""
@@ -220,14 +217,13 @@ class Agent:
         it decides those of that request or none.
         """
         relay = Relay(check_name(session), callbacks)
+        approve = None if approve is None else checked_flag("approve", approve)
         typed = OutputType(output_type) if output_type is not None else None
         async with self._host.runtime() as runtime:
             await runtime.backend.read(partial(read.get_session, name=session))
             async with runtime.own(session) as owner:
                 assert owner
-                decision = None
-                if approve is not None:
-                    decision = owner.decision(approve, by or user_name(), reason, request)
+                decision = owner.decision(approve, by or user_name(), reason, request)
                 result = await owner.resume(Errand(relay, context, typed), decision)
             return await runtime.conclude(owner, relay, result)
 
@@ -267,16 +263,16 @@ class Agent:
         """Adds a message to the session's run, in any process, before its next model call."""
         await self.send(session, text, images=images, mode="steer")
 
-    async def abort(self, session: str) -> bool:
-        """Ends the session's run, in any process. False if it has none."""
+    async def abort(self, session: str, *, run: str | None = None) -> bool:
+        """Ends the session's run, in any process. False if it has none, or another than `run`."""
         async with self._host.runtime() as runtime:
-            return await runtime.abort(check_name(session))
+            return await runtime.abort(check_name(session), run)
 
     async def recover(self) -> None:
         """In the background, resumes this agent's interrupted runs and answers queued messages."""
         async with self._host.runtime() as runtime:
             for session in await runtime.backend.read(inbox.unfinished_sessions):
-                runtime.drain(session)
+                runtime.background.drain(session)
             await runtime.load_transport()  # so that a service's first message need not wait for it
 
     async def idle(self) -> None:

@@ -11,13 +11,14 @@ COOLDOWNS = {"rate_limit": RATE_LIMIT_STEPS, "auth": (60 * MINUTE,), "billing": 
 MEMORY = 300 * MINUTE
 
 _FAILURES = """SELECT key_name, cause, ended, retry_after FROM proj_model_calls
-WHERE cause IS NOT NULL AND ended > ? ORDER BY ended"""
+WHERE cause IS NOT NULL AND ended > ? AND ended < ? ORDER BY ended"""
 
 
 def cooling_keys(db: Database, keys: Collection[str], now: int) -> tuple[str, ...]:
     strikes: Counter[str] = Counter()
     until: dict[str, float] = {}
-    for key, cause, ended, retry_after in db.query(_FAILURES, (now - MEMORY,)):
+    # A failure in the future was logged by a wrong clock, and would cool its key for too long.
+    for key, cause, ended, retry_after in db.query(_FAILURES, (now - MEMORY, now + MINUTE)):
         if key in keys and (steps := COOLDOWNS.get(cause)):
             step = steps[min(strikes[key], len(steps) - 1)]
             until[key] = ended + max(step, (retry_after or 0) * 1000)

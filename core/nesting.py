@@ -8,7 +8,7 @@ from turnlog.events import Parent
 
 class Enclosing(NamedTuple):
     parent: Parent
-    sessions: frozenset[tuple[str, str]]  # the database and session of each run above
+    runs: frozenset[tuple[str, str]]  # the session and id of each run above
 
 
 ENCLOSING: ContextVar[Enclosing | None] = ContextVar("turnlog_enclosing", default=None)

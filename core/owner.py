@@ -1,6 +1,7 @@
 """What the owner of a session can do with it: start a run, resume one, or close one."""
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -9,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from turnlog import events as ev
+from turnlog.core import inbound, takeover
 from turnlog.core.calling import ModelCaller
 from turnlog.core.cooldown import cooling_keys
 from turnlog.core.decide import POLICY
@@ -22,9 +24,15 @@ from turnlog.core.setup import Setup
 from turnlog.core.tools.output import OutputType
 from turnlog.events import codec
 from turnlog.events.errors import InputError
+from turnlog.store import inbox
 from turnlog.store.appender import now
 from turnlog.store.backend import Backend
 from turnlog.store.journal import Journal
+
+_NO_CONTEXT = (
+    "the run in session {!r} began with a context= and goes on without one,"
+    " so its tools get None; pass it to resume"
+)
 
 
 class Errand(Struct, frozen=True):
@@ -41,8 +49,9 @@ class Owner:
     def __init__(
         self, journal: Journal, setup: Setup, caller: ModelCaller, backend: Backend
     ) -> None:
-        self.runner = Runner(journal, setup, caller, backend.name)
+        self.runner = Runner(journal, setup, caller)
         self.session, self.state = journal.session, journal.state
+        self.took_over = False  # a run that an earlier owner left open
         self._journal, self._setup = journal, setup
         self._caller, self._backend = caller, backend
 
@@ -51,15 +60,9 @@ class Owner:
         state = self.state
         return state.phase == "waiting" and not (state.run.stop or state.batch.inherited)
 
-    def can_resume(self) -> bool:
-        """Whether the open run is one that this agent could have started."""
-        run, context, setup = self.state.run, self.state.context, self._setup
-        return (
-            not (run.inherited or run.started.parent)
-            and run.options.models[0].name == setup.options.models[0].name
-            and context.tools.keys() <= setup.tools.keys()
-            and run.options.workspace == setup.options.workspace
-        )
+    @property
+    def _decides_itself(self) -> bool:
+        return self._setup.approver is not None or self._setup.options.approve_all
 
     async def run(
         self, prompt: ev.InputAdded | None, errand: Errand, history: History | None = None
@@ -83,13 +86,15 @@ class Owner:
             goal,
             tuple(dict.fromkeys((*self._setup.tags, *map(str, errand.tags)))),
             enclosing.parent if enclosing else None,
+            has_context=errand.context is not None,
         )
         await self._listen(errand)
         # With no await between them, these share a transaction.
         for message in history.messages if history else ():
             self.runner.append(ev.MessageImported(message))
         self.runner.append(started, {**errand.blobs, **(history.blobs if history else {})})
-        for event in filter(None, (cooling, built, prompt)):
+        added = inbound.after_held(self.state, prompt) if prompt else None
+        for event in filter(None, (cooling, built, added)):
             self.runner.append(event)
         return await self._drive()
 
@@ -98,10 +103,13 @@ class Owner:
         if state.last_run is None:
             raise InputError(f"session {self.session!r} has no run to resume")
         typed = self.runner.output_type = errand.output_type or setup.output_type
-        decidable = decision or setup.approver or setup.options.approve_all
+        decidable = decision or self._decides_itself
         if state.phase == "idle" or (self.awaits_approval and not decidable):
             return self._result()
-        self._require_pending_tools(decision)
+        if problem := takeover.unfit_tools(state, setup, decision):
+            raise InputError(problem)
+        if state.run.started.has_context and errand.context is None and not state.run.stop:
+            warnings.warn(_NO_CONTEXT.format(self.session), RuntimeWarning, stacklevel=3)
         cooling = await self._get_ready()
         await self._listen(errand)
         schema = typed.schema if typed else state.run.options.output_schema
@@ -109,16 +117,24 @@ class Owner:
         resumed = ev.RunResumed(POLICY, replace(setup.options, output_schema=schema))
         for event in filter(None, (resumed, cooling, decision)):
             self.runner.append(event)
+        self.took_over = True
         return await self._drive()
 
+    async def give_up(self, why: ev.RunStopping, errand: Errand) -> RunResult:
+        """Ends the open run in place of resuming it, and tells the errand's callbacks."""
+        await self._listen(errand)
+        await self.close_open_run(why)
+        return self._result()
+
     def decision(
-        self, approve: bool, by: str, reason: str, request: int | None
+        self, approve: bool | None, by: str, reason: str, request: int | None
     ) -> ev.ApprovalDecided | None:
         """None if nothing waits, as when a crash followed an earlier decision."""
         waiting = self.state.batch if self.awaits_approval else None
-        if request is not None and (waiting is None or waiting.asked_at != request):
+        decides = approve is not None or (waiting and self._decides_itself)
+        if decides and request not in (None, waiting and waiting.asked_at):
             raise InputError(f"event {request} is not a request that waits for approval")
-        if waiting is None:
+        if waiting is None or approve is None:
             return None
         approved, denied = (waiting.asked, ()) if approve else ((), waiting.asked)
         decided = ev.ApprovalDecided(by, approved, denied, reason)
@@ -133,6 +149,7 @@ class Owner:
         self.runner.append(ev.RunResumed(POLICY, self.state.run.options))
         if not self.state.run.stop:
             self.runner.append(why)
+        self.took_over = True
         await self.runner.drive()
         return True
 
@@ -141,23 +158,13 @@ class Owner:
     ) -> RunResult:
         if prompt is None:
             raise InputError(f"session {self.session!r} waits for an approval")
-        queued = ev.InputQueued(prompt.text, "steer", None, prompt.images, prompt.skipped_images)
+        if len(inbound.unanswered(self.state)) >= (cap := self._setup.options.max_queued):
+            raise inbox.queue_full(self.session, cap)
+        images = prompt.images, prompt.skipped_images
+        queued = ev.InputQueued(prompt.text, "steer", None, *images, self.state.run_id)
         self.runner.append(queued, errand.blobs)
         await self._journal.flush()
         return self._result()
-
-    def _require_pending_tools(self, decision: ev.ApprovalDecided | None) -> None:
-        state = self.state
-        if state.phase not in ("tooling", "waiting") or state.run.stop or state.batch.inherited:
-            return
-        batch, known = state.batch, state.context.tools
-        for index, call in enumerate(batch.calls):
-            done = index in batch.results or (decision and index in decision.denied)
-            may_run = call.name in known and (
-                index not in batch.started or known[call.name].idempotent
-            )
-            if may_run and not done and call.name not in self._setup.tools:
-                raise InputError(f"the run needs the tool {call.name!r}; resume it with its tools")
 
     async def _get_ready(self) -> ev.KeysCooling | None:
         models = self._setup.options.models

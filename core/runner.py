@@ -17,8 +17,8 @@ from turnlog.core.nesting import ENCLOSING, Enclosing
 from turnlog.core.setup import Approver, Setup
 from turnlog.core.tasks import CLEAN_UP_SECONDS, is_stop, to_the_end
 from turnlog.core.tools.output import OutputType
+from turnlog.core.waits import Wait
 from turnlog.projections.reply_stream import visible_text
-from turnlog.store.appender import now
 from turnlog.store.inbox import Letter
 from turnlog.store.journal import Journal
 
@@ -43,14 +43,15 @@ _REPORTED_FIELDS = ("model", "name", "cause", "action", "rule", "delay")  # neve
 class Runner:
     """Drives the runs of one session, for as long as this process owns it."""
 
-    def __init__(self, journal: Journal, setup: Setup, caller: ModelCaller, db_name: str) -> None:
+    def __init__(self, journal: Journal, setup: Setup, caller: ModelCaller) -> None:
         self.journal = journal
         self.state = journal.state
         self.context: Any = None  # for ToolContext
         self.output_type: OutputType | None = None
         self.output: Any = None
         self.next_prompt: ev.PromptBuilt | None = None  # appended once the machine allows it
-        self._setup, self._caller, self._db_name = setup, caller, db_name
+        self._setup, self._caller = setup, caller
+        self._backoff = Wait()
         self._loop = asyncio.get_running_loop()
         self._variables = copy_context()
         self._actions: dict[object, asyncio.Task[None]] = {}
@@ -60,6 +61,10 @@ class Runner:
         self._error: BaseException | None = None
         self._suspended = False
         journal.on_error = self._fail
+
+    @property
+    def is_driving(self) -> bool:
+        return not self._resting.is_set() and self.state.phase != "idle"
 
     async def drive(self) -> None:
         """Until the run ends or waits for an approval. Cancelling this aborts the run."""
@@ -139,8 +144,9 @@ class Runner:
             if awaits_output_check(state):
                 return [self._check_output()]
         steps = decide(state)
-        if steps and type(steps[0]) is ev.ModelRequested and state.run.not_before > now():
-            self._after((state.run.not_before - now()) / 1000, self._advance)
+        backoff = steps and type(steps[0]) is ev.ModelRequested and state.run.backoff
+        if backoff and (seconds := self._backoff.left(*backoff)):
+            self._after(seconds, self._advance)
             return []
         return steps
 
@@ -186,8 +192,8 @@ class Runner:
     async def _run_tool(self, started: ev.ToolStarted) -> Observation:
         journal, outer = self.journal, ENCLOSING.get()
         parent = ev.Parent(journal.session, self.state.run.id, call_key(journal, started.index))
-        sessions = frozenset({(self._db_name, journal.session)})
-        ENCLOSING.set(Enclosing(parent, sessions | outer.sessions if outer else sessions))
+        runs = frozenset({(parent.session, parent.run)})
+        ENCLOSING.set(Enclosing(parent, runs | outer.runs if outer else runs))
         tool = self._setup.tools.get(started.name)
         return await invoke(journal, tool, started.index, self.context)
 
@@ -230,4 +236,6 @@ class Runner:
         actions, self._actions = list(self._actions.values()), {}
         if actions:
             await asyncio.wait(actions, timeout=CLEAN_UP_SECONDS)
+        if self._paused and self.state.run.fruitless_resumes and not self.journal.error:
+            self.append(ev.RunSuspended())
         await self.journal.flush()

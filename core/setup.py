@@ -36,14 +36,13 @@ class Setup:
     tags: tuple[str, ...]
     output_type: OutputType | None
     max_concurrent_runs: int
-    max_queued: int
     debounce: float
 
     def __post_init__(self) -> None:
         codec.check(self.options, "an option")
         for name, tool in self.tools.items():
             codec.check(tool.spec, f"tool {name!r}")
-        for name in ("max_concurrent_runs", "max_queued", "debounce"):
+        for name in ("max_concurrent_runs", "debounce"):
             if getattr(self, name) is None:
                 raise InputError(f"{name} must be a number, not None")
         if not isinstance(self.system, str | None):

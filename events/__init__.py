@@ -58,6 +58,7 @@ from turnlog.events.run import (
     RunResumed,
     RunStarted,
     RunStopping,
+    RunSuspended,
 )
 from turnlog.events.tools import (
     ApprovalDecided,
@@ -118,6 +119,7 @@ __all__ = [
     "RunResumed",
     "RunStarted",
     "RunStopping",
+    "RunSuspended",
     "Section",
     "SessionForked",
     "SessionImported",

@@ -26,6 +26,7 @@ class InputQueued(Event, frozen=True):
     id: str | None = None
     images: tuple[Image, ...] = ()
     skipped_images: tuple[SkippedImage, ...] = ()
+    for_run: str | None = None  # the run that it is to steer, if one was under way
 
 
 class InputAdded(Event, frozen=True):

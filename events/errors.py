@@ -13,6 +13,13 @@ def missing_extra(what: str, extra: str) -> InputError:
     return InputError(f"{what} needs the {extra} extra: in turnlog's clone, install '.[{extra}]'")
 
 
+def checked_flag(name: str, value: object) -> bool:
+    """For what grants a permission, where "no" or [0] must not count as True."""
+    if value and value != 1:
+        raise InputError(f"{name} must be True or False, not {value!r:.40}")
+    return bool(value)
+
+
 class StoreError(TurnlogError):
     """The log could not be written or read."""
 

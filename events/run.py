@@ -33,6 +33,8 @@ class Options(Value, frozen=True):
     output_schema: dict[str, Any] | None = None
     approve_all: bool = False
     workspace: str | None = None
+    tool_folders: dict[str, str] = {}  # where each built-in tool works, by its name
+    max_queued: int = 100
 
 
 class Parent(Value, frozen=True):
@@ -52,6 +54,7 @@ class RunStarted(Event, frozen=True):
     goal: Literal["answer", "compact"] = "answer"
     tags: tuple[str, ...] = ()
     parent: Parent | None = None
+    has_context: bool = False  # its tools got a `context`, which is itself never logged
 
 
 class RunResumed(Event, frozen=True):
@@ -61,6 +64,12 @@ class RunResumed(Event, frozen=True):
 
     policy: int
     options: Options
+
+
+class RunSuspended(Event, frozen=True):
+    """A shutdown came before the last resume had made progress, so that resume does not count."""
+
+    type = "run.suspended"
 
 
 class RunStopping(Event, frozen=True):

@@ -32,10 +32,16 @@ def run_resumed(state: State, event: ev.RunResumed, seq: int, time: int) -> None
     require(state.phase != "idle" and event.options.models, "there is no run to resume")
     state.run.reconfigure(event.options)
     state.run.policy, state.run.inherited = event.policy, False
+    state.run.fruitless_resumes += 1
     if state.last_call:
         state.last_call.lost = True
     if batch := state.last_batch:
         batch.lost = set(batch.started)
+
+
+def run_suspended(state: State, event: ev.RunSuspended, seq: int, time: int) -> None:
+    require(state.phase != "idle", "there is no run to suspend")
+    state.run.fruitless_resumes = max(state.run.fruitless_resumes - 1, 0)
 
 
 def run_stopping(state: State, event: ev.RunStopping, seq: int, time: int) -> None:
@@ -44,6 +50,8 @@ def run_stopping(state: State, event: ev.RunStopping, seq: int, time: int) -> No
 
 def run_ended(state: State, event: Ending, seq: int, time: int) -> None:
     state.run.ending = event
+    if state.run.was_aborted:
+        state.held |= {at for at, queued in state.queue.items() if queued.message.mode == "steer"}
 
 
 def keys_cooling(state: State, event: ev.KeysCooling, seq: int, time: int) -> None:
@@ -57,7 +65,7 @@ def attempt_started(state: State, event: ev.AttemptStarted, seq: int, time: int)
         state.context.measurement = Measurement()
     if state.phase == "recovering":
         state.last_compaction = None
-    state.run.attempt(event, time)
+    state.run.attempt(event, seq, time)
 
 
 def output_checked(state: State, event: ev.OutputChecked, seq: int, time: int) -> None:
@@ -67,6 +75,8 @@ def output_checked(state: State, event: ev.OutputChecked, seq: int, time: int) -
 def input_queued(state: State, event: ev.InputQueued, seq: int, time: int) -> None:
     busy = state.phase != "idle"
     state.queue[seq] = Queued(seq, time, event, busy)
+    if not busy and (run := state.last_run) and event.for_run == run.id and run.was_aborted:
+        state.held.add(seq)
     if busy and event.mode == "interrupt":
         run_stopping(state, ev.RunStopping("aborted", "a new message interrupted it"), seq, time)
 
@@ -74,6 +84,7 @@ def input_queued(state: State, event: ev.InputQueued, seq: int, time: int) -> No
 def input_added(state: State, event: ev.InputAdded, seq: int, time: int) -> None:
     require(all(queued in state.queue for queued in event.queued), "no such message is queued")
     state.delivered = [state.queue.pop(queued) for queued in event.queued]
+    state.held.difference_update(event.queued)
     state.context.add(seq, ev.Message("user", event.text, event.images))
     run = state.run
     run.has_input, run.answered, run.output_check = True, False, None
@@ -94,7 +105,7 @@ def model_requested(state: State, event: ev.ModelRequested, seq: int, time: int)
     require((event.span is not None) == (state.phase == "compacting"), "only a summary has a span")
     state.calls += 1
     state.last_call = ModelCall(seq, time, state.calls, event, provider=state.run.model.provider)
-    state.run.key, state.run.not_before = event.key, 0
+    state.run.key, state.run.backoff = event.key, None
     count_call(state.usage)
     count_call(state.run.usage)
     if event.span is None:
@@ -105,6 +116,8 @@ def _end_call(state: State, event: ev.CallEnded) -> ModelCall:
     require(state.streaming, "no call is open")
     call = state.call
     call.ended, call.deltas = event, []
+    if not call.lost:
+        state.run.fruitless_resumes = 0
     if not call.inherited:
         count_tokens(state.usage, event.usage, event.cost)
         count_tokens(state.run.usage, event.usage, event.cost)
@@ -164,6 +177,7 @@ def approval_requested(state: State, event: ev.ApprovalRequested, seq: int, time
 
 def approval_decided(state: State, event: ev.ApprovalDecided, seq: int, time: int) -> None:
     state.batch.decision = event
+    state.run.fruitless_resumes = 0
 
 
 def _require_open(batch: Batch, index: int) -> None:
@@ -188,6 +202,8 @@ def tool_finished(state: State, event: ev.ToolFinished, seq: int, time: int) -> 
     batch = state.batch
     _require_open(batch, event.index)
     batch.results[event.index] = seq, event
+    if event.index not in batch.lost:
+        state.run.fruitless_resumes = 0
     if batch.open:
         return
     exchange = []
@@ -228,8 +244,9 @@ def compaction_skipped(state: State, event: ev.CompactionSkipped, seq: int, time
 def session_forked(state: State, event: ev.SessionForked, seq: int, time: int) -> None:
     """The fork takes the history, and none of the parent's spend, queue or work in flight."""
     state.usage, state.queue, state.imported = Usage(), {}, imported.Imported()
+    state.held = set()
     if run := state.last_run:
-        run.usage, run.inherited = Usage(), True
+        run.usage, run.inherited, run.fruitless_resumes = Usage(), True, 0
     if call := state.last_call:
         call.deltas, call.first_token_ms, call.lost, call.inherited = [], None, True, True
     if batch := state.last_batch:
@@ -239,6 +256,7 @@ def session_forked(state: State, event: ev.SessionForked, seq: int, time: int) -
 FOLDS: dict[type[ev.Event], Callable[[State, Any, int, int], None]] = {
     ev.RunStarted: run_started,
     ev.RunResumed: run_resumed,
+    ev.RunSuspended: run_suspended,
     ev.RunStopping: run_stopping,
     ev.RunCompleted: run_ended,
     ev.RunFailed: run_ended,

@@ -68,6 +68,7 @@ NOTES = (
     "input.queued",
     "keys.cooling",
     "run.resumed",
+    "run.suspended",
     "run.stopping",
     "call.imported",
     "session.forked",

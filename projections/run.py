@@ -1,7 +1,7 @@
 """What is known of one run."""
 
 from collections import deque
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
 
@@ -38,6 +38,12 @@ class Tried(Struct):
     actions: set[str] = set()
 
 
+class Backoff(NamedTuple):
+    seq: int
+    time: int
+    delay: float
+
+
 class Run(Struct):
     started: RunStarted
     seq: int
@@ -62,7 +68,8 @@ class Run(Struct):
     output_retries: int = 0
 
     attempts: int = 1
-    not_before: int = 0  # Unix milliseconds
+    backoff: Backoff | None = None  # before the next request
+    fruitless_resumes: int = 0  # since a call or an approval last came to an end
     failure: ModelFailed | None = None  # of the last call, until something is done about it
     overflow: ModelFailed | None = None  # the refusal that a compaction is trying to cure
     tried: Tried = field(default_factory=Tried)
@@ -81,13 +88,17 @@ class Run(Struct):
     def status(self) -> Status | None:
         return _STATUS[type(self.ending)] if self.ending else None
 
+    @property
+    def was_aborted(self) -> bool:
+        return self.stop is not None and self.stop.cause == "aborted"
+
     def reconfigure(self, options: Options) -> None:
         if (options.models, options.thinking) != (self.options.models, self.options.thinking):
             self.model, self.thinking, self.key = options.models[0], options.thinking, None
             self.tried, self.given_up = Tried(), {}
         self.options = options
 
-    def attempt(self, event: AttemptStarted, time: int) -> None:
+    def attempt(self, event: AttemptStarted, seq: int, time: int) -> None:
         if event.model != self.model.name:
             if self.failure:
                 self.given_up[self.model.name] = self.failure
@@ -98,6 +109,6 @@ class Run(Struct):
             self.tried.retries += event.action == "retry"
             self.tried.compactions += event.action == "compact"
         self.key, self.thinking = event.key, event.thinking
-        self.not_before = time + round(event.delay * 1000) if event.delay else 0
+        self.backoff = Backoff(seq, time, event.delay) if event.delay else None
         self.failure = None
         self.attempts += 1

@@ -35,6 +35,7 @@ class SessionState:
         self.calls = 0
         self.imported = Imported()
         self.queue: dict[int, Queued] = {}
+        self.held: set[int] = set()  # those in the queue that were to steer an aborted run
         self.delivered: list[Queued] = []  # by the last input
         self.learnt_windows: dict[ModelChoice, int] = {}
         # The latest of each. It stays after its end, a compaction only until the run goes on.

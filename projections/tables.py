@@ -13,6 +13,8 @@ from turnlog import events as ev
 from turnlog.projections.size import text_tokens
 from turnlog.projections.state import SessionState
 
+HELD = 2  # for the next prompt, so that nobody looks for its answer
+
 
 class RunRow(NamedTuple):
     seq: int
@@ -68,7 +70,7 @@ class ToolCallRow(NamedTuple):
 class InputRow(NamedTuple):
     seq: int
     message_id: str | None
-    delivered: int
+    delivered: int  # 0, 1, or HELD
 
 
 class ImportRow(NamedTuple):
@@ -174,8 +176,15 @@ def _tool_call(state: SessionState, record: ev.Record) -> list[Row]:
     return [ToolCallRow(*start, record.time, event.outcome, text_tokens(event.text))]
 
 
+def _ended(state: SessionState, record: ev.Record) -> list[Row]:
+    # Format 1 has steers that name no run, and `verify` expects their rows as they were written.
+    held = [(seq, state.queue[seq].message) for seq in sorted(state.held)]
+    return [*_run(state, record), *(InputRow(seq, m.id, HELD) for seq, m in held if m.for_run)]
+
+
 def _queued(state: SessionState, record: ev.Record) -> list[Row]:
-    return [InputRow(record.seq, state.queue[record.seq].message.id, 0)]
+    message = state.queue[record.seq].message
+    return [InputRow(record.seq, message.id, HELD if record.seq in state.held else 0)]
 
 
 def _delivered(state: SessionState, record: ev.Record) -> list[Row]:
@@ -221,9 +230,9 @@ _PROJECTIONS: dict[type[ev.Event], Callable[[SessionState, ev.Record], list[Row]
     ev.AttemptStarted: _run,
     ev.ApprovalRequested: _run,
     ev.ApprovalDecided: _run,
-    ev.RunCompleted: _run,
-    ev.RunFailed: _run,
-    ev.RunAborted: _run,
+    ev.RunCompleted: _ended,
+    ev.RunFailed: _ended,
+    ev.RunAborted: _ended,
     ev.ModelRequested: _model_call,
     ev.ModelResponded: _model_call,
     ev.ModelFailed: _model_call,

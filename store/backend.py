@@ -18,6 +18,9 @@ class Backend(Protocol):
 
     def write(self, work: Callable[[Database], T]) -> asyncio.Future[T]: ...
 
+    def post(self, session: str, work: Callable[[Database], T]) -> Awaitable[T]:
+        """A write to the session's inbox. While it waits for its turn, other writes go on."""
+
     def read(self, work: Callable[[Database], T]) -> asyncio.Future[T]:
         """On a connection of its own, so that a long read delays no commit."""
 

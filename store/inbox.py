@@ -3,8 +3,11 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from turnlog.events import Event, InputQueued, RunStopping, codec
 from turnlog.events.errors import QueueFullError
+from turnlog.store import read
 from turnlog.store.commit import write_blobs
 from turnlog.store.database import Database
 
@@ -17,9 +20,10 @@ _IS_REPEAT = f"""SELECT 1 FROM inbox WHERE session = ? AND message_id = ?
 UNION ALL SELECT 1 FROM {_LOGGED} WHERE s.name = ? AND i.message_id = ?"""
 _BACKLOG = f"""SELECT (SELECT count(*) FROM inbox WHERE session = ? AND run IS NULL)
     + (SELECT count(*) FROM {_LOGGED} WHERE s.name = ? AND i.delivered = 0)"""
-_UNATTENDED = f"""SELECT session FROM inbox
-UNION SELECT s.name FROM {_LOGGED} WHERE i.delivered = 0 AND 'waiting' <>
-    (SELECT state FROM log_events WHERE session = s.id ORDER BY seq DESC LIMIT 1)
+_QUEUED = f"""SELECT s.name FROM {_LOGGED} WHERE i.delivered = 0 AND 'waiting' <>
+    (SELECT state FROM log_events WHERE session = s.id ORDER BY seq DESC LIMIT 1)"""
+_UNANSWERED = f"SELECT session FROM inbox WHERE session = ? UNION ALL {_QUEUED} AND s.name = ?"
+_UNATTENDED = f"""SELECT session FROM inbox UNION {_QUEUED}
 UNION SELECT session FROM runs WHERE status = 'open'"""
 
 
@@ -38,10 +42,16 @@ def post(
         if message.id is not None and db.query(_IS_REPEAT, (session, message.id) * 2):
             return False
         if db.query(_BACKLOG, (session, session))[0][0] >= cap:
-            raise QueueFullError(f"session {session!r} already has {cap} messages waiting")
+            raise queue_full(session, cap)
+        if message.mode == "steer":
+            message = replace(message, for_run=read.run_under_way(db, session))
         write_blobs(db, blobs)
         data = codec.encode(message).decode()
         return db.execute(_INSERT, (session, message.id, None, message.type, data)) == 1
+
+
+def queue_full(session: str, cap: int) -> QueueFullError:
+    return QueueFullError(f"session {session!r} already has {cap} messages waiting")
 
 
 def post_stop(db: Database, session: str, run: str, stop: RunStopping) -> None:
@@ -58,6 +68,10 @@ def letters(db: Database, session: str) -> list[Letter]:
 
 def addressees(db: Database) -> set[str]:
     return {row[0] for row in db.query("SELECT DISTINCT session FROM inbox")}
+
+
+def has_unanswered(db: Database, session: str) -> bool:
+    return bool(db.query(_UNANSWERED, (session, session)))
 
 
 def unfinished_sessions(db: Database) -> list[str]:

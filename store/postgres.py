@@ -20,6 +20,11 @@ from turnlog.store.postgres_url import Url
 LOOK_ANYWAY_SECONDS = 5
 GATHER_SECONDS = 0.01  # so that a burst of commits costs a listener one look
 
+# The server ends a transaction whose process has frozen, since others may need its locks.
+# Appending and posting never stop to think, while maintenance may fold a large session.
+FROZEN_SECONDS = 5
+FROZEN_MAINTENANCE_SECONDS = 45
+
 _ABOUT = """SELECT current_schema(), current_setting('server_encoding'),
     current_setting('synchronous_commit')"""
 _RELATIONS = """SELECT relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
@@ -29,10 +34,15 @@ WHERE nspname = current_schema() AND relkind IN ('r', 'p', 'v', 'm', 'f', 'i') A
 _BEGIN = "BEGIN ISOLATION LEVEL READ COMMITTED"
 
 
+class TurnTakenError(StoreError):
+    """Another connection is posting to the session."""
+
+
 class Postgres:
     def __init__(self, location: str, access: Access) -> None:
         self.url = Url(location)
         self.name = self.url.name
+        self.waits_for_turn = True  # else `posting` raises TurnTakenError
         self._listening = False
         self._locks = AdvisoryLocks(self.query, "")
         try:
@@ -92,7 +102,8 @@ class Postgres:
         return self._connection.run(sql, params, "write to", repeatable=False).rowcount
 
     def transaction(self, *, durable: bool = False) -> AbstractContextManager[None]:
-        return self._writing(f"pg_advisory_xact_lock({self._gate})", durable, self.log_channel)
+        alone = f"pg_advisory_xact_lock({self._gate})"
+        return self._writing(alone, durable, self.log_channel, FROZEN_MAINTENANCE_SECONDS)
 
     @contextmanager
     def appending(self, sessions: Collection[str], *, durable: bool) -> Iterator[None]:
@@ -104,18 +115,27 @@ class Postgres:
                 )
             yield
 
-    def posting(self, session: str) -> AbstractContextManager[None]:
-        turn = f"pg_advisory_xact_lock({key(self._schema, 'inbox', session)})"
+    @contextmanager
+    def posting(self, session: str) -> Iterator[None]:
         shared = f"pg_advisory_xact_lock_shared({self._gate})"
-        return self._writing(f"{shared}, {turn}", True, self.inbox_channel)
+        turn = [key(self._schema, "inbox", session)]
+        with self._writing(shared, True, self.inbox_channel):
+            if self.waits_for_turn:
+                self.query("SELECT pg_advisory_xact_lock(?)", turn)
+            elif not self.query("SELECT pg_try_advisory_xact_lock(?)", turn)[0][0]:
+                raise TurnTakenError(f"another process is still posting to session {session!r}")
+            yield
 
     @contextmanager
-    def _writing(self, locks: str, durable: bool, channel: str) -> Iterator[None]:
+    def _writing(
+        self, locks: str, durable: bool, channel: str, patience: int = FROZEN_SECONDS
+    ) -> Iterator[None]:
         if self._connection.pinned:
             raise StoreError(f"cannot write to {self.name} inside another transaction")
         sync = "; SET LOCAL synchronous_commit = on" * (durable and self._synchronous == "off")
+        limit = f"SET LOCAL idle_in_transaction_session_timeout = '{patience}s'"
         try:
-            self._begin(f"{_BEGIN}{sync}; SELECT {locks}", "write to")
+            self._begin(f"{_BEGIN}{sync}; {limit}; SELECT {locks}", "write to")
             yield
             if self._status() == TransactionStatus.INERROR:  # COMMIT would roll back in silence
                 raise StoreError(f"cannot write to {self.name}: a statement failed")

@@ -3,15 +3,20 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Self, TypeVar
+from weakref import WeakValueDictionary
 
 from turnlog.events.errors import StoreError
 from turnlog.store.backend import Unlock
 from turnlog.store.database import Access, Database, Release
-from turnlog.store.postgres import Postgres
+from turnlog.store.postgres import Postgres, TurnTakenError
+from turnlog.store.postgres_connection import BUSY_SECONDS
 from turnlog.store.postgres_listener import Listener
 
 T = TypeVar("T")
+
+TURN_POLL_SECONDS = 0.02
 
 
 class _Worker:
@@ -46,6 +51,8 @@ class PostgresBackend:
         db = writer.db
         self.name, self.passwords = db.name, db.url.passwords
         self._writer, self._reader = writer, reader
+        db.waits_for_turn = False  # that would hold up every session's commits
+        self._posting: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._inbox = Listener(db.url, db.inbox_channel)
         self._log = Listener(db.url, db.log_channel)
 
@@ -62,6 +69,14 @@ class PostgresBackend:
 
     def write(self, work: Callable[[Database], T]) -> asyncio.Future[T]:
         return self._writer.submit(work)
+
+    async def post(self, session: str, work: Callable[[Database], T]) -> T:
+        async with self._posting.setdefault(session, asyncio.Lock()):  # they keep their order
+            for _ in range(round(BUSY_SECONDS / TURN_POLL_SECONDS)):
+                with suppress(TurnTakenError):
+                    return await self.write(work)
+                await asyncio.sleep(TURN_POLL_SECONDS)
+            return await self.write(work)
 
     def read(self, work: Callable[[Database], T]) -> asyncio.Future[T]:
         return self._reader.submit(work)

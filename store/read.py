@@ -5,7 +5,7 @@ from heapq import merge
 from operator import itemgetter
 from typing import Any
 
-from turnlog.events import Record, codec
+from turnlog.events import Parent, Record, codec
 from turnlog.events.deltas import Delta, piece_to_event
 from turnlog.events.errors import DamagedLogError, IllegalEventError, InputError
 from turnlog.projections.state import SessionState
@@ -161,9 +161,27 @@ def catch_up(
 
 def open_run(db: Database, name: str) -> str | None:
     """The id of the session's run, if it has not ended."""
-    session = get_session(db, name)
-    row = last_row(db, session, session.head, "run, state")
+    return run_under_way(db, get_session(db, name).name)
+
+
+def run_under_way(db: Database, name: str) -> str | None:
+    """The same, for a session that may not exist yet."""
+    session = find_session(db, name)
+    row = last_row(db, session, session.head, "run, state") if session else None
     return row[0] if row and row[1] != "idle" else None
+
+
+def open_children(db: Database, name: str) -> list[str]:
+    """The sessions with an open run that one of this session's tools started."""
+    sql = "SELECT session FROM runs WHERE status = 'open' AND parent_session = ?"
+    return [row[0] for row in db.query(sql, (name,))]
+
+
+def is_call_open(db: Database, parent: Parent) -> bool:
+    """Whether the tool call has started, and has no result yet."""
+    sql = """SELECT 1 FROM tool_calls WHERE session = ? AND ended IS NULL
+    AND run || '-' || seq || '-' || position = ?"""
+    return bool(db.query(sql, (parent.session, parent.call)))
 
 
 def link_at(db: Database, session: Session, until: int) -> bytes:

@@ -58,6 +58,9 @@ class SqliteBackend:
     def write(self, work: Callable[[Database], T]) -> asyncio.Future[T]:
         return self._writer.submit(work)
 
+    def post(self, session: str, work: Callable[[Database], T]) -> asyncio.Future[T]:
+        return self.write(work)  # a file has one turn for all its writers
+
     def read(self, work: Callable[[Database], T]) -> asyncio.Future[T]:
         return self._reader.submit(work)
 

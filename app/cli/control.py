@@ -11,7 +11,6 @@ from turnlog.cli.run import read_prompt
 from turnlog.cli.text import one_line
 from turnlog.events.errors import InputError
 
-MAX_QUEUED = 100
 ABORT_SECONDS = 10.0
 
 
@@ -33,10 +32,11 @@ def steer_(session: str, text: str, db: str | None, as_json: bool) -> None:
     if not text.strip() or len(text) > MAX_PROMPT:
         raise InputError(f"the message must have 1 to {MAX_PROMPT:,} characters")
     with closing(connect(database(db), "write")) as log:
-        if (run := read.open_run(log, session)) is None:
+        state = read.fold(log, read.get_session(log, session))
+        if (run := state.run_id) is None:
             raise InputError(f"session {session!r} has no run under way; use `turnlog run`")
         message = cast(InputQueued, storable(InputQueued(text, "steer"), {})[0])
-        inbox.post(log, session, message, {}, MAX_QUEUED)
+        inbox.post(log, session, message, {}, state.run.options.max_queued)
         running = log.is_locked(session)
     if as_json:
         print_json({"session": session, "run": run, "running": running})
@@ -47,7 +47,8 @@ def steer_(session: str, text: str, db: str | None, as_json: bool) -> None:
 
 @command("abort")
 @click.argument("session")
-def abort_(session: str, db: str | None, as_json: bool) -> int:
+@click.option("--run", "wanted", metavar="ID", help="End this run, and no other.")
+def abort_(session: str, wanted: str | None, db: str | None, as_json: bool) -> int:
     """End a session's run, in any process.
 
     It also ends a run that was interrupted, or that waits for an approval.
@@ -63,11 +64,13 @@ def abort_(session: str, db: str | None, as_json: bool) -> int:
 
     async def abort() -> None:
         async with Agent(ScriptedModel([]), db=location) as agent:
-            await agent.abort(session)
+            await agent.abort(session, run=run)
             await agent.suspend(0)  # this agent must answer no queued message
 
     with closing(connect(location, "read")) as log:
         run, deadline = read.open_run(log, session), time.monotonic() + ABORT_SECONDS
+        if wanted not in (None, run):
+            run = None
         if run:
             asyncio.run(abort())
         while run and read.open_run(log, session) == run and time.monotonic() < deadline:
@@ -78,7 +81,8 @@ def abort_(session: str, db: str | None, as_json: bool) -> int:
     if as_json:
         print_json({"session": session, "run": run, "aborted": ended})
     elif run is None:
-        click.echo(one_line(f"Session {session} has no run under way."))
+        which = f"run {wanted}" if wanted else "run"
+        click.echo(one_line(f"Session {session} has no {which} under way."))
     elif ended:
         click.echo(f"Aborted run {run}.")
     else:

@@ -1,7 +1,6 @@
 """serve: the viewer and the HTTP channel."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import click
@@ -33,7 +32,6 @@ def serve_(db: str | None, as_json: bool, port: int, host: str, **options: Any) 
     from yarl import URL
 
     from turnlog.server.access import is_loopback
-    from turnlog.server.channel import Service
     from turnlog.server.serving import serve
 
     if not host.strip():
@@ -41,12 +39,10 @@ def serve_(db: str | None, as_json: bool, port: int, host: str, **options: Any) 
     # Out of the environment, so that it reaches no tool and, through a result, no model.
     chosen = os.environ.pop("TURNLOG_TOKEN", "").strip()
     token = chosen or secrets.token_urlsafe(24)
-    service = None
+    agent = model = None
     if has_model(options):
         settings = settings_for(db, options)
-        workspace = Path(os.path.expanduser(settings["workspace"])).resolve()
-        service = Service(agent_from(settings), settings["model"], workspace)
-        location = settings["db"]
+        agent, model, location = agent_from(settings), settings["model"], settings["db"]
     elif given(options):
         raise InputError("the options of a run need --model; without it, serve only reads")
     else:
@@ -61,9 +57,9 @@ def serve_(db: str | None, as_json: bool, port: int, host: str, **options: Any) 
             print_json({"url": str(url), "port": bound, "token": None if chosen else token})
         else:
             click.echo(link)
-        role = f"Messages go to {service.model}" if service else "Only reading, with no --model"
+        role = f"Messages go to {model}" if agent else "Only reading, with no --model"
         click.echo(one_line(f"{role}. Ctrl-C stops."), err=True)
         if not is_loopback(host):
             click.echo("Other machines can reach this server, and HTTP is not encrypted.", err=True)
 
-    asyncio.run(serve(location, service, host=host, port=port, token=token, on_listening=announce))
+    asyncio.run(serve(location, agent, host=host, port=port, token=token, on_listening=announce))

@@ -8,7 +8,7 @@ from typing import IO, Literal, get_args
 
 import msgspec
 
-from turnlog.events.errors import InputError, missing_extra
+from turnlog.events.errors import InputError, checked_flag, missing_extra
 from turnlog.log.analytics_scope import Scope
 from turnlog.log.base import Base
 from turnlog.store import read
@@ -41,7 +41,7 @@ class Exporting(Base):
         """
         name = os.fspath(output) if isinstance(output, str | os.PathLike) else None
         url = name if name and "://" in name else None
-        _check(format, view, content, url)
+        _check(format, view, checked_flag("content", content), url)
         db = self._db
         with db.snapshot():
             named = [session] if isinstance(session, str) else list(session or ())

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Coroutine
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import msgspec
@@ -12,12 +11,12 @@ from aiohttp import web
 from turnlog.core import diagnostics
 from turnlog.events import ApprovalDecided, Mode, Record
 from turnlog.events.errors import InputError, StoreError
-from turnlog.projections.state import SessionState
 from turnlog.server.readers import Readers
 from turnlog.server.wire import SESSION, Refusal, answer, body, session_of
 
 if TYPE_CHECKING:
     from turnlog.agent import Agent
+    from turnlog.core.setup import Setup
 
 RECOVER_SECONDS = 2
 
@@ -28,8 +27,7 @@ class Service(NamedTuple):
     """The agent that answers, and what it was set up with."""
 
     agent: "Agent"
-    model: str
-    workspace: Path
+    setup: "Setup"
 
 
 class Posted(msgspec.Struct, forbid_unknown_fields=True):
@@ -43,6 +41,10 @@ class Decision(msgspec.Struct, forbid_unknown_fields=True):
     approve: bool
     reason: str = ""
     by: str = "http"
+
+
+class Abort(msgspec.Struct):
+    run: str | None = None
 
 
 class Fork(msgspec.Struct, forbid_unknown_fields=True):
@@ -87,11 +89,16 @@ class Channel:
 
     async def _approval(self, request: web.Request) -> web.Response:
         """Answers once the decision is stored. The run goes on in the background."""
+        from turnlog.core import takeover  # a server that only reads has no need of the runner
+
         service, session = self._writer(), session_of(request)
         decision = await body(request, Decision)
         if await self._readers.ask(session, lambda log: log.awaited(session)) != decision.request:
             raise Refusal(409, f"event {decision.request} is not a request that waits for approval")
-        _require_ours(service, await self._readers.ask(session, lambda log: log.fold(session)))
+        state = await self._readers.ask(session, lambda log: log.fold(session))
+        if problem := takeover.other_setup(state, service.setup):
+            advice = "decide it with turnlog resume, which goes on with the run's own"
+            raise Refusal(409, f"{problem} than this server; {advice}")
         decided: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
 
         def notice(record: Record) -> None:
@@ -112,7 +119,8 @@ class Channel:
     async def _abort(self, request: web.Request) -> web.Response:
         agent, session = self._writer().agent, session_of(request)
         await self._readers.ask(session, lambda log: None)
-        aborted = await asyncio.shield(self._detach(agent.abort(session)))
+        run = (await body(request, Abort)).run if request.can_read_body else None
+        aborted = await asyncio.shield(self._detach(agent.abort(session, run=run)))
         return answer({"session": session, "aborted": aborted})
 
     async def _fork(self, request: web.Request) -> web.Response:
@@ -140,15 +148,3 @@ class Channel:
         error = None if task.cancelled() else task.exception()
         if isinstance(error, StoreError):
             diagnostics.report(logging.WARNING, "cannot write", error=str(error))
-
-
-def _require_ours(service: Service, state: SessionState) -> None:
-    """A call that was meant for one folder must not run in another."""
-    from turnlog.core.prompt import build_sections
-
-    ours = build_sections(system=None, workspace=service.workspace, tools=(), output_schema=None)
-    moved = any(part.name == "workspace" and part not in ours for part in state.context.sections)
-    if moved or state.run.options.models[0].name != service.model:
-        other = "workspace" if moved else "model"
-        advice = "decide it with turnlog resume, which goes on with the run's own"
-        raise Refusal(409, f"the run has another {other} than this server; {advice}")

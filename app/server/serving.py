@@ -5,17 +5,22 @@ import logging
 import signal
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from typing import TYPE_CHECKING
 
 from aiohttp import web
 
-from turnlog.events.errors import InputError
+from turnlog.core.descriptors import clients_that_fit
 from turnlog.server import assets, views
 from turnlog.server.access import Access, add_headers
 from turnlog.server.channel import Channel, Service
 from turnlog.server.feed import Feed
+from turnlog.server.listening import Door, bind
 from turnlog.server.readers import Readers
 from turnlog.server.wire import MAX_BODY, SESSION, errors_as_json
 from turnlog.store.backend import open_backend
+
+if TYPE_CHECKING:
+    from turnlog.agent import Agent
 
 REQUEST_GRACE_SECONDS = 2
 # aiohttp logs a traceback for a client's malformed HTTP. Our own faults go to diagnostics.
@@ -24,7 +29,7 @@ _QUIET = logging.Logger("turnlog.http", logging.CRITICAL)
 
 async def serve(
     location: str,
-    service: Service | None,
+    agent: "Agent | None",
     *,
     host: str,
     port: int,
@@ -36,8 +41,12 @@ async def serve(
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with AsyncExitStack() as stack:
-        if service:
-            await stack.enter_async_context(service.agent)
+        service, model, runs = None, None, 0
+        if agent:
+            runtime = await stack.enter_async_context(agent._host.runtime())
+            service, runs = Service(agent, runtime.setup), runtime.lanes.size
+            model = runtime.setup.options.models[0].name
+        door = Door(clients_that_fit(runs))
         backend = await open_backend(location, create=False)
         stack.push_async_callback(backend.close)
         readers = Readers(location)
@@ -47,10 +56,10 @@ async def serve(
 
         guard = Access(token, host).guard
         app = web.Application(middlewares=[errors_as_json, guard], client_max_size=MAX_BODY)
-        app.on_response_prepare.append(add_headers)
+        app.on_response_prepare.extend([add_headers, door.shed])
         app.add_routes(channel.routes())
         app.router.add_get(f"{SESSION}/events", feed.events, allow_head=False)
-        app.add_routes(views.routes(readers, service.model if service else None))
+        app.add_routes(views.routes(readers, model))
         app.add_routes(assets.routes())
         runner = web.AppRunner(
             app,
@@ -64,13 +73,12 @@ async def serve(
         stack.push_async_callback(channel.suspend)
         stack.push_async_callback(runner.cleanup)
         stack.callback(feed.close)
-        try:
-            await web.TCPSite(runner, host, port, backlog=1024).start()
-        except (OSError, UnicodeError) as error:
-            raise InputError(f"cannot listen on {host} port {port}: {error}") from None
-        on_listening(runner.addresses[0][1])
+        sockets = [stack.enter_context(each) for each in await bind(host, port)]
+        on_listening(sockets[0].getsockname()[1])
+        assert runner.server
         async with asyncio.TaskGroup() as group:
             chores = [group.create_task(feed.watch()), group.create_task(channel.keep_recovering())]
+            chores += [group.create_task(door.admit(each, runner.server)) for each in sockets]
             await stop.wait()
             for chore in chores:
                 chore.cancel()

@@ -1,6 +1,7 @@
 """The tools that the command line offers unless it is given others."""
 
 import os
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from turnlog.core.tools.function import as_tool
 from turnlog.core.tools.read import read
 from turnlog.core.tools.seam import Tool
 from turnlog.core.tools.search import find, grep, ls
+from turnlog.events.codec import clean_text
 from turnlog.events.errors import InputError
 
 
@@ -18,4 +20,5 @@ def builtin_tools(workspace: str | os.PathLike[str]) -> list[Tool]:
     root = Path(os.path.realpath(os.path.expanduser(workspace)))
     if not root.is_dir():
         raise InputError(f"the workspace {workspace} is not a folder")
-    return [as_tool(partial(each, root)) for each in (read, ls, grep, find, write, edit, bash)]
+    tools = [as_tool(partial(each, root)) for each in (read, ls, grep, find, write, edit, bash)]
+    return [replace(tool, folder=clean_text(str(root))) for tool in tools]

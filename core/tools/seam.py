@@ -48,3 +48,4 @@ class Tool:
     # as output. Cancelling it returns at once: a sync function is abandoned on its thread.
     invoke: Callable[[dict[str, Any], ToolContext], Awaitable[ToolOutput]]
     timeout: float | None = None  # seconds; the runner keeps it
+    folder: str | None = None  # where a built-in tool works

@@ -172,6 +172,19 @@ def test_approval_names_its_request(db, tmp_path):
     assert (tmp_path / "a.txt").read_text() == "A"
 
 
+def test_an_abort_can_name_its_run(db, tmp_path):
+    with (
+        ScriptedServer([Reply("half", hold=Hold())]) as provider,
+        Served(db, *NO_TOOLS, provider=provider, cwd=tmp_path) as served,
+    ):
+        served.send("s", "hello")
+        run = served.events_until("s", "model.delta")[-1]["run"]
+        for named, aborted in ("an-earlier-run", False), (run, True):
+            answer = served.ask("POST", path("s", "/abort"), {"run": named})
+            assert answer.json["aborted"] == aborted
+        served.events_until("s", "run.aborted")
+
+
 def test_sigterm_leaves_the_run_for_the_next_start(db, tmp_path):
     hold = Hold()
     with ScriptedServer([Reply("half", hold=hold), "whole"]) as provider:

@@ -229,13 +229,13 @@ def overflow(anthropic, tokens, reserved, window):
     )
 
 
-async def until(condition, seconds=60):
+async def until(condition, seconds=60, pause=0.005):
     """Waits for a condition, as in `await until(hold.reached.is_set)`."""
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "the condition never held"
-        await asyncio.sleep(0.005)
+        await asyncio.sleep(pause)
 
 
-def until_sync(condition, seconds=60):
-    asyncio.run(until(condition, seconds))
+def until_sync(condition, seconds=60, pause=0.005):
+    asyncio.run(until(condition, seconds, pause))

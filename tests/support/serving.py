@@ -32,15 +32,21 @@ def path(session, rest=""):
     return f"/api/sessions/{quote(session, safe='')}{rest}"
 
 
+def with_open_files(limit):
+    """The command, for a process that may have so many files open and cannot raise that."""
+    return ["sh", "-c", f'ulimit -n {limit}; exec "$@"', "sh", TURNLOG]
+
+
 class Served:
     """Without `provider`, a ScriptedServer, it only reads."""
 
-    def __init__(self, db, *options, provider=None, port=0, token=TOKEN, cwd=None):
+    def __init__(self, db, *options, provider=None, port=0, token=TOKEN, cwd=None, open_files=0):
         if provider:
             options += ("--model", "openai/test", "--api-base", provider.url)
+        program = with_open_files(open_files) if open_files else [TURNLOG]
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         self.process = subprocess.Popen(
-            [TURNLOG, "serve", "--json", *map(str, ("--db", db, "--port", port, *options))],
+            [*program, "serve", "--json", *map(str, ("--db", db, "--port", port, *options))],
             env={**os.environ, "TURNLOG_TOKEN": token},
             cwd=cwd,
             stdin=subprocess.DEVNULL,
