@@ -1,7 +1,9 @@
 """Reads files that nobody vouches for: bounded, without blocking, and inside the workspace."""
 
+import errno
 import os
 import stat
+from itertools import accumulate
 from pathlib import Path
 
 
@@ -9,18 +11,28 @@ class UnusableError(Exception):
     """Why a file is left out, in words for the log and the model."""
 
 
+class OutsideError(UnusableError):
+    pass
+
+
 def resolve(path: Path) -> Path:
     try:
         return Path(os.path.realpath(path))
-    except (OSError, ValueError):
+    except (OSError, ValueError, RecursionError):
         raise UnusableError("not a valid path") from None
 
 
 def confine(path: Path, root: Path) -> Path:
-    """The path with its symlinks resolved, if that lies under the resolved folder `root`."""
+    """The path with its symlinks resolved, if that lies under the resolved folder `root`.
+
+    This alone decides what is inside the workspace. Open the path that it returns.
+    """
     real = resolve(path)
     if real.parts[: len(root.parts)] != root.parts:
-        raise UnusableError("outside the workspace")
+        raise OutsideError("outside the workspace")
+    # At a loop, realpath gives up and leaves the later links for the kernel to follow.
+    if any(map(os.path.islink, accumulate(real.parts, os.path.join))):
+        raise UnusableError(f"cannot be read: {os.strerror(errno.ELOOP)}")
     return real
 
 

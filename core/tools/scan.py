@@ -1,7 +1,7 @@
 """Walks a folder, and searches its files when run as a program.
 
 A regular expression can hold the interpreter's lock for hours, so grep runs this file in a process
-that can be ended. It imports only the standard library, to start quickly.
+that can be ended. It imports no other package, to start quickly.
 """
 
 import json
@@ -13,6 +13,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import islice
+from pathlib import Path
+
+from turnlog.core.workspace_files import UnusableError, confine
 
 SKIPPED = {".git", ".hg", ".svn", ".venv", "node_modules", "__pycache__"}
 LINE_CHARACTERS = 500
@@ -51,10 +54,12 @@ def _fits(parts: Sequence[str], pattern: Sequence[str]) -> bool:
 
 
 def _matches(workspace: str, top: str, glob: str, pattern: re.Pattern[str]) -> Iterator[str]:
+    root = Path(workspace)
     for path in walk(top, glob) if os.path.isdir(top) else [top]:
-        real = os.path.realpath(path)
-        if os.path.isfile(real) and os.path.commonpath([workspace, real]) == workspace:
-            with suppress(OSError):
+        with suppress(UnusableError, OSError):
+            # `top` is resolved and the walk enters no link, so only the last name can lead out.
+            real = str(confine(Path(path), root)) if os.path.islink(path) else path
+            if os.path.isfile(real):
                 for number, text in _matching_lines(real, pattern):
                     yield f"{os.path.relpath(path, workspace)}:{number}: {text}"
 
@@ -75,7 +80,7 @@ def _excerpt(line: str, at: int) -> str:
     return "…" * (start > 0) + line[start:end] + "…" * (end < len(line))
 
 
-def _main() -> None:
+def main() -> None:
     job = json.load(sys.stdin)
     signal.alarm(job["seconds"])  # ends this process even if its parent is gone
     try:
@@ -84,7 +89,3 @@ def _main() -> None:
         sys.exit(f"The pattern is not valid: {error}. Set `literal` to search for plain text.")
     for line in islice(_matches(job["workspace"], job["top"], job["glob"], pattern), job["count"]):
         print(json.dumps(line), flush=True)
-
-
-if __name__ == "__main__":
-    _main()

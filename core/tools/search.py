@@ -20,6 +20,9 @@ from turnlog.core.tools.workspace import inside, listing
 
 SEARCH_SECONDS = 30
 
+# Python starts without site-packages, which is quicker, and is told where turnlog is.
+_SCAN = f"import sys; sys.path.append(sys.argv[1]); from {scan.__name__} import main; main()"
+
 _Limit = Annotated[int, Meta(ge=1, le=5_000)]
 _GLOB = "A glob such as *.py or src/**/*.{js,ts}. Without a slash it matches names at any depth."
 
@@ -68,7 +71,7 @@ async def grep(
         "count": limit + 1,
         "seconds": SEARCH_SECONDS,
     }
-    command = sys.executable, "-I", "-S", scan.__file__
+    command = sys.executable, "-I", "-S", "-c", _SCAN, Path(scan.__file__).parents[3]
     process = await asyncio.create_subprocess_exec(
         *command, stdin=PIPE, stdout=PIPE, stderr=PIPE, env=child_environment(), process_group=0
     )

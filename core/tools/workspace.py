@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from turnlog.core.tools.function import ToolError
+from turnlog.core.workspace_files import OutsideError, UnusableError, confine
 
 PAGE_LINES = 2_000
 PAGE_BYTES = 50 * 1024
@@ -18,11 +19,13 @@ _changing = threading.Lock()
 
 
 def inside(workspace: Path, path: str) -> Path:
-    """`path` with its links resolved, if that lies in the workspace."""
-    real = Path(os.path.realpath(workspace / os.path.expanduser(path)))
-    if not real.is_relative_to(workspace):
-        raise ToolError(f"{path} is outside the workspace, {workspace}.")
-    return real
+    """`confine`, with its refusals worded for the model."""
+    try:
+        return confine(workspace / os.path.expanduser(path), workspace)
+    except OutsideError:
+        raise ToolError(f"{path} is outside the workspace, {workspace}.") from None
+    except UnusableError as problem:
+        raise ToolError(f"{path}: {problem}.") from None
 
 
 def open_file(file: Path) -> BinaryIO:
