@@ -3,9 +3,8 @@
 import asyncio
 import codecs
 import os
-import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT, Popen
 from typing import Annotated
@@ -14,14 +13,12 @@ from msgspec import Meta
 
 from turnlog.core.tools.environment import child_environment
 from turnlog.core.tools.function import tool
+from turnlog.core.tools.process_session import session_guard
 from turnlog.core.tools.seam import ToolContext, ToolOutput
 from turnlog.core.tools.threads import in_thread
 from turnlog.core.tools.workspace import PAGE_BYTES, PAGE_LINES
 
 LINGER_SECONDS = 0.2  # for the last output, when a background child keeps the pipe open
-
-# Is told a process group, and ends it when its input closes, as it does if turnlog is killed.
-_WATCHDOG = 'read group && { read _; kill -s KILL -- "-$group"; }'
 
 
 @tool(
@@ -35,7 +32,7 @@ async def bash(
     command: str,
     timeout: Annotated[float, Meta(ge=0.1, le=86_400), "In seconds."] = 1_800,
 ) -> ToolOutput:
-    with _process_group(command, workspace) as process:
+    with _session(command, workspace) as process:
         assert process.stdout
         with _Output(process.stdout.fileno(), context.progress) as output:
             try:
@@ -53,16 +50,8 @@ async def bash(
 
 
 @contextmanager
-def _process_group(command: str, workspace: Path) -> Iterator[Popen[bytes]]:
-    with Popen(
-        ["/bin/sh", "-c", _WATCHDOG],
-        0,
-        stdin=PIPE,
-        stdout=DEVNULL,
-        stderr=DEVNULL,
-        env={},
-        start_new_session=True,
-    ) as watchdog:
+def _session(command: str, workspace: Path) -> Iterator[Popen[bytes]]:
+    with ExitStack() as afterwards, session_guard() as guard:
         process = Popen(
             ["bash", "-c", command],
             cwd=workspace,
@@ -72,15 +61,10 @@ def _process_group(command: str, workspace: Path) -> Iterator[Popen[bytes]]:
             stderr=STDOUT,
             start_new_session=True,
         )
-        assert watchdog.stdin and process.stdout
-        try:
-            watchdog.stdin.write(b"%d\n" % process.pid)
-            yield process
-        finally:
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-            watchdog.kill()
-            process.stdout.close()
+        assert process.stdout
+        afterwards.enter_context(process.stdout)  # closed any sooner, it would move a shell on
+        guard(process.pid)
+        yield process
 
 
 class _Output:

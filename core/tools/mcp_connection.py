@@ -4,9 +4,10 @@ import asyncio
 import logging
 import os
 import re
+import sys
 import tempfile
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import Any, TextIO
 
 import anyio
@@ -16,8 +17,11 @@ from mcp import Client, StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 
+from turnlog.core.tools import mcp_launcher
 from turnlog.core.tools.mcp_config import McpServer
+from turnlog.core.tools.mcp_launcher import ID_BYTES
 from turnlog.core.tools.mcp_results import to_output
+from turnlog.core.tools.process_session import session_guard
 from turnlog.core.tools.results import describe
 from turnlog.core.tools.seam import ToolContext, ToolOutput
 from turnlog.events import Outcome
@@ -25,6 +29,7 @@ from turnlog.events.errors import InputError
 
 MAX_PAGES = 1_000
 CLOSE_SECONDS = 10
+GRACE_SECONDS = 2  # for a server to end by itself, once either side is gone
 _GATEWAY_LOST_IT = {502, 504}
 _SECRET_CHARACTERS = 8  # a shorter value is no key, and hiding it would garble messages
 
@@ -121,10 +126,13 @@ class Connection:
 
     @asynccontextmanager
     async def _over_stdio(self, stderr: TextIO) -> AsyncIterator[Any]:
+        command = os.path.expanduser(self._expand(self._server.command))
+        env = {name: self._expand(text) for name, text in self._server.env.items()}
+        launch = ["-I", "-S", mcp_launcher.__file__, env.get("LC_CTYPE", ""), command]
         program = StdioServerParameters(  # the SDK passes on only PATH, HOME and the like
-            command=os.path.expanduser(self._expand(self._server.command)),
-            args=[self._expand(text) for text in self._server.args],
-            env={name: self._expand(text) for name, text in self._server.env.items()},
+            command=sys.executable,
+            args=[*launch, *map(self._expand, self._server.args)],
+            env=env,
             cwd=os.path.expanduser(self._expand(self._server.cwd)) or None,
         )
         relayed, incoming = anyio.create_memory_object_stream[Any]()
@@ -135,12 +143,19 @@ class Connection:
                 async for message in messages:
                     await relayed.send(message)
                 self._client = None
+            await anyio.sleep(GRACE_SECONDS)
+            guarding.close()  # much later, the id of a dead server may be another program's
 
-        async with stdio_client(program, stderr) as pair, anyio.create_task_group() as tasks:
-            tasks.start_soon(relay, pair[0])
-            with incoming:
-                yield incoming, pair[1]
-            tasks.cancel_scope.cancel()
+        with ExitStack() as guarding:
+            guard = guarding.enter_context(session_guard(GRACE_SECONDS))
+            async with stdio_client(program, stderr) as pair, anyio.create_task_group() as tasks:
+                while not (leader := os.pread(stderr.fileno(), ID_BYTES, 0)):
+                    await anyio.sleep(0.005)
+                guard(int(leader))
+                tasks.start_soon(relay, pair[0])
+                with incoming:
+                    yield incoming, pair[1]
+                tasks.cancel_scope.cancel()
 
     def _expand(self, text: str) -> str:
         def value(reference: re.Match[str]) -> str:
@@ -157,7 +172,7 @@ class Connection:
         if self._status >= 400:
             return f"HTTP status {self._status}"
         size = os.fstat(stderr.fileno()).st_size
-        said = os.pread(stderr.fileno(), 4096, max(0, size - 4096)).decode(errors="replace")
+        said = os.pread(stderr.fileno(), 4096, max(ID_BYTES, size - 4096)).decode(errors="replace")
         last_words = " / ".join(said.strip().splitlines()[-3:])
         problem = error.message if isinstance(error, MCPError) else str(error) or describe(error)
         return f"{problem}; it said: {last_words}" if last_words else problem
