@@ -11,6 +11,8 @@ MAX_SIDE = 1_200
 MAX_SENT_BYTES = 3_750_000  # 5 MB in base64
 MAX_PIXELS = 80_000_000
 MAX_JPEG_PIXELS = 250_000_000  # a JPEG is decoded at a fraction of its size
+MAX_PROGRESSIVE_PIXELS = 120_000_000  # but a progressive one is first held whole
+MAX_READ_SIDE = 1_000_000  # each row and column costs memory, however few pixels it has
 
 _ACCEPTED = {"JPEG": "image/jpeg", "PNG": "image/png", "GIF": "image/gif", "WEBP": "image/webp"}
 _FORMATS = (*_ACCEPTED, "BMP", "TIFF", "AVIF")
@@ -44,10 +46,10 @@ def prepare(data: bytes) -> tuple[bytes, str]:
 def _prepare(data: bytes) -> tuple[bytes, str]:
     image = _open(data)
     width, height = image.size
-    limit = MAX_JPEG_PIXELS if image.format == "JPEG" else MAX_PIXELS
-    if width * height > limit:
-        raise UnusableError(f"larger than {limit:,} pixels ({width} x {height})")
-    image.draft(None, (MAX_SIDE, MAX_SIDE))
+    _check_header(image)
+    # A huge JPEG is halved at the least, even if it is too narrow to spare the pixels.
+    side = MAX_SIDE if width * height <= MAX_PIXELS else min(MAX_SIDE, width // 2, height // 2)
+    image.draft(None, (side, side))
     image.load()
     turn = _turn(image)
     if (
@@ -63,6 +65,21 @@ def _prepare(data: bytes) -> tuple[bytes, str]:
     small = _plain(image)
     small.thumbnail((MAX_SIDE, MAX_SIDE), Image.Resampling.LANCZOS)
     return _encode(small if turn is None else small.transpose(turn), photo=image.format == "JPEG")
+
+
+def _check_header(image: ImageFile.ImageFile) -> None:
+    """Refuses what would take too much memory to decode."""
+    limit = MAX_PIXELS
+    if image.format == "JPEG":
+        limit = MAX_PROGRESSIVE_PIXELS if image.info.get("progressive") else MAX_JPEG_PIXELS
+    sizes = [image.size]
+    if tags := getattr(image, "tag_v2", None):  # a TIFF's tile is decoded whole, past its edges
+        sizes.append((tags.get(ExifTags.Base.TileWidth, 0), tags.get(ExifTags.Base.TileLength, 0)))
+    for width, height in sizes:
+        if int(width) * int(height) > limit:
+            raise UnusableError(f"larger than {limit:,} pixels ({width} x {height})")
+        if max(width, height) > MAX_READ_SIDE:
+            raise UnusableError(f"longer than {MAX_READ_SIDE:,} pixels ({width} x {height})")
 
 
 def _turn(image: Image.Image) -> Image.Transpose | None:
