@@ -6,8 +6,14 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turnlog.core.models.chunks import CallFragment, Chunk, ThinkingFragment, tokens_of
-from turnlog.core.models.failures import CallFailedError
+from turnlog.core.models.chunks import (
+    EXTRA_FIELDS,
+    CallFragment,
+    Chunk,
+    ThinkingFragment,
+    tokens_of,
+)
+from turnlog.core.models.failures import CallFailedError, too_large
 from turnlog.events import ModelFailed, ModelResponded, Thinking, ToolCall
 from turnlog.events.codec import clean_text
 from turnlog.events.deltas import FIRST_CALL, REASONING, TEXT, Piece
@@ -15,6 +21,7 @@ from turnlog.events.deltas import FIRST_CALL, REASONING, TEXT, Piece
 MAX_REPLY_CHARACTERS = 16_000_000
 MAX_REPLY_PIECES = 1_000_000
 MAX_CALLS = 1_000
+MAX_THINKING_BLOCKS = 10_000
 GAVE_UP = ("error", "abort", "network_error", "insufficient_system_resource")  # finish reasons
 
 
@@ -76,13 +83,16 @@ class Assembler:
                 self._new.append((part, "\ufffd", None))
             self._halves.clear()
         pieces, self._new = self._new, []
-        self._pieces += len(pieces)
         return pieces
 
     def ending(self, failure: ModelFailed | None = None) -> ModelResponded | ModelFailed:
         # Usage from before the finish counts only a part of the reply.
         raw_usage = _clean_json(self.usage) if self.finish and self.usage else None
         usage = tokens_of(raw_usage) if raw_usage else None
+        # Each of these replaces the one before, so only the last counts.
+        labels = self._id, self._served_by, self.finish or "", str(raw_usage or "")
+        if self._characters + sum(map(len, labels)) > MAX_REPLY_CHARACTERS:
+            return replace(failure or too_large(MAX_REPLY_CHARACTERS, "characters"), usage=usage)
         if failure := failure or self._failure():
             return replace(failure, usage=usage, raw_usage=raw_usage)
         finish = clean_text(self.finish or "")
@@ -117,6 +127,15 @@ class Assembler:
             return ModelFailed("stream_cut", "the stream ended before the reply was finished")
         return None
 
+    def _count(self, characters: int) -> None:
+        """Whatever the reply keeps passes here first."""
+        self._characters += characters
+        self._pieces += 1
+        if self._characters > MAX_REPLY_CHARACTERS:
+            raise CallFailedError(too_large(MAX_REPLY_CHARACTERS, "characters"))
+        if self._pieces > MAX_REPLY_PIECES:
+            raise CallFailedError(too_large(MAX_REPLY_PIECES, "pieces"))
+
     def _add_piece(self, part: int, text: str, name: str | None = None) -> None:
         if self._halves or not text.isascii():
             text = self._halves.pop(part, "") + text
@@ -124,11 +143,7 @@ class Assembler:
                 text, self._halves[part] = text[:-1], text[-1]
             text = clean_text(text)
         if text or name:
-            self._characters += len(text)
-            if self._characters > MAX_REPLY_CHARACTERS:
-                raise _too_large(MAX_REPLY_CHARACTERS, "characters")
-            if self._pieces > MAX_REPLY_PIECES:
-                raise _too_large(MAX_REPLY_PIECES, "pieces")
+            self._count(len(text) + len(name) if name else len(text))
             self._parts[part].append(text)
             self._new.append((part, text, name))
 
@@ -140,36 +155,38 @@ class Assembler:
             if not (name or arguments or fragment.id):
                 return
             if len(self._calls) == MAX_CALLS:
-                raise _too_large(MAX_CALLS, "tool calls")
+                raise CallFailedError(too_large(MAX_CALLS, "tool calls"))
             call = self._call_at[fragment.index] = _Call(FIRST_CALL + len(self._calls))
             self._calls.append(call)
             self._parts.append([])
         new_name = clean_text(name) if name and not call.name else None
-        call.id = call.id or fragment.id or ""
+        if fragment.id and not call.id:
+            self._count(len(fragment.id))
+            call.id = fragment.id
         call.name = call.name or name or ""
-        for key in ("extra_content", "provider_specific_fields"):
-            if value := getattr(fragment, key):
+        for key in EXTRA_FIELDS:
+            if (value := getattr(fragment, key)) and value != call.extra.get(key):
+                self._count(len(str(value)))
                 call.extra[key] = value
         text = arguments if isinstance(arguments, str) else json.dumps(arguments)
         self._add_piece(call.part, text, new_name)
 
     def _add_thinking(self, block: ThinkingFragment) -> None:
         """A signature closes a block. It comes alone, with the last text, or with all the text."""
+        if (block.data or block.signature) and len(self._thinking) == MAX_THINKING_BLOCKS:
+            raise CallFailedError(too_large(MAX_THINKING_BLOCKS, "blocks of thinking"))
         if block.data:
+            self._count(len(block.data))
             self._thinking.append(Thinking(redacted=clean_text(block.data)))
         elif block.signature:
             text = "".join(self._unsigned)
-            if block.thinking and block.thinking != text:
-                text += block.thinking
-            self._thinking.append(Thinking(clean_text(text), clean_text(block.signature)))
+            last = block.thinking if block.thinking and block.thinking != text else ""
+            self._count(len(last) + len(block.signature))
+            self._thinking.append(Thinking(clean_text(text + last), clean_text(block.signature)))
             self._unsigned.clear()
         elif block.thinking:
+            self._count(len(block.thinking))
             self._unsigned.append(block.thinking)
-
-
-def _too_large(limit: int, what: str) -> CallFailedError:
-    message = f"the reply passed the limit of {limit:,} {what}"
-    return CallFailedError(ModelFailed("limit", message, permanent=True))
 
 
 def _clean_json(value: dict[str, Any]) -> dict[str, Any]:

@@ -6,6 +6,9 @@ import msgspec
 
 from turnlog.events import Tokens
 
+# Where Gemini's thought signatures travel: from Google's own endpoint, and from litellm.
+EXTRA_FIELDS = ("extra_content", "provider_specific_fields")
+
 
 class _Wire(msgspec.Struct, gc=False):
     pass
@@ -20,7 +23,6 @@ class CallFragment(_Wire):
     index: int | None = None
     id: str | None = None
     function: Function | None = None
-    # Where Gemini's thought signatures travel: from Google's own endpoint, and from litellm.
     extra_content: dict[str, Any] | None = None
     provider_specific_fields: dict[str, Any] | None = None
 

@@ -49,6 +49,10 @@ def unsendable() -> ModelFailed:
     return ModelFailed("bad_request", message, permanent=True)
 
 
+def too_large(limit: int, what: str) -> ModelFailed:
+    return ModelFailed("limit", f"the reply passed the limit of {limit:,} {what}", permanent=True)
+
+
 def redirected(host: str, status: int) -> ModelFailed:
     message = f"{host} answered with a redirect, which is never followed; check the API base"
     return ModelFailed("bad_request", message, status, permanent=True)

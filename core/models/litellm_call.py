@@ -11,7 +11,7 @@ from litellm.constants import AIOHTTP_KEEPALIVE_TIMEOUT, openai_compatible_provi
 from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler, get_ssl_configuration
 from litellm.llms.openai_like.json_loader import JSONProviderRegistry
 
-from turnlog.core.models import failures
+from turnlog.core.models import failures, signatures
 from turnlog.core.models.catalog import describe, openai_base
 from turnlog.core.models.chunks import CallFragment, Choice, Chunk, Delta, ThinkingFragment
 from turnlog.core.models.classify import classify
@@ -19,10 +19,36 @@ from turnlog.core.models.connections import open_pool
 from turnlog.core.models.failures import CallFailedError
 from turnlog.core.models.litellm_tap import NO_KEY, Tap
 from turnlog.core.models.seam import Endpoint
+from turnlog.core.models.sse import MAX_STREAM_LINES
 from turnlog.events import ModelFailed
 from turnlog.projections.request import Request
 
 _NO_DEADLINE = 7 * 24 * 3600.0  # the runner keeps the deadlines, and None means litellm's own
+MAX_KEPT_CHUNKS = 250_000  # of some 4 KB each
+_ENDS = 16  # how many chunks are kept at each end of a reply
+
+
+class _Chunks(list[Any]):
+    """Stands in for the list in which litellm keeps every chunk, also those it does not pass on.
+
+    Unless its callbacks or its cache want the whole reply, it needs only the ends and the usage.
+    """
+
+    def __init__(self, tap: Tap, whole: bool) -> None:
+        self._tap = tap
+        self._whole = whole
+        self._count = 0
+
+    def append(self, chunk: Any) -> None:
+        self._count += 1
+        limit = MAX_KEPT_CHUNKS if self._whole else MAX_STREAM_LINES
+        if self._count > limit:
+            raise self._tap.fail(failures.too_large(limit, "chunks"))
+        super().append(chunk)
+        if len(self) > 2 * _ENDS and not self._whole:
+            dropped = self.pop(_ENDS)
+            if _usage_of(dropped):
+                self[_ENDS - 1] = dropped
 
 
 class Network:
@@ -47,6 +73,8 @@ async def start(request: Request, endpoint: Endpoint, tap: Tap) -> Any:
     messages = [msgspec.json.decode(message) for message in request.messages]
     if info.marks_cache and not any(name.startswith("cache_control") for name in request.params):
         _mark_for_caching(messages)
+    if signatures.is_native(request.model):
+        signatures.sign_texts(messages)
     key = endpoint.key or (NO_KEY if endpoint.api_base and info.key_variables else None)
     api_base = endpoint.api_base
     if api_base and info.provider == "anthropic":  # litellm adds /v1/messages
@@ -69,7 +97,9 @@ async def start(request: Request, endpoint: Endpoint, tap: Tap) -> Any:
     stream = await litellm.acompletion(**arguments, client=_client(arguments, tap))
     # Else it asks of every chunk whether its Router could continue the reply, at a tenth more CPU.
     stream._emitted_disqualifying_content = True
-    if not (litellm.callbacks or litellm.success_callback or litellm._async_success_callback):
+    is_heard = litellm.callbacks or litellm.success_callback or litellm._async_success_callback
+    stream.chunks = _Chunks(tap, whole=bool(is_heard or litellm.cache))
+    if not is_heard:
         stream.logging_obj.refuse_stream_success()  # a report for nobody, which walks the history
     return stream
 
@@ -86,7 +116,7 @@ def chunk_of(chunk: Any) -> Chunk:
         if blocks := fields.get("thinking_blocks"):
             delta.thinking_blocks = msgspec.convert(blocks, list[ThinkingFragment])
         choices.append(Choice(choice.index, delta))
-    usage = (chunk.model_extra or {}).get("usage") or vars(chunk).get("usage")
+    usage = _usage_of(chunk)
     raw_usage = usage.model_dump(mode="json", exclude_none=True, warnings=False) if usage else None
     if raw_usage and not raw_usage.get("prompt_tokens"):  # zeros stand for no report
         raw_usage = None
@@ -120,10 +150,14 @@ def failure_of(error: Exception) -> ModelFailed:
     return classify(None if status == 500 else status, message)  # litellm's 500 means anything
 
 
+def _usage_of(chunk: Any) -> Any:
+    return (chunk.model_extra or {}).get("usage") or vars(chunk).get("usage")
+
+
 def _fragment(call: Any) -> CallFragment:
     fragment = msgspec.convert(call, CallFragment, from_attributes=True)
-    if fragment.id:  # litellm hides a copy of Gemini's signature in the id
-        fragment.id = fragment.id.partition("__thought__")[0]
+    if fragment.id:
+        fragment.id = fragment.id.partition(signatures.IN_ID)[0]
     return fragment
 
 

@@ -15,6 +15,7 @@ from turnlog.core.models.sse import UNREADABLE, Lines
 from turnlog.events import ModelFailed
 
 NO_KEY = "turnlog-has-no-key"  # litellm demands a key; this one never leaves
+MAX_STREAM_BYTES = 256 * 2**20  # litellm may keep any of them, also those that it never passes on
 
 
 class _Choice(msgspec.Struct, gc=False):
@@ -54,12 +55,12 @@ class Tap(httpx.AsyncBaseTransport):
         try:
             response = await self._network.handle_async_request(request)
         except ValueError:
-            raise self._fail(failures.unsendable()) from None
+            raise self.fail(failures.unsendable()) from None
         except Exception as error:  # httpx's errors, and those of aiohttp that litellm leaves
-            raise self._fail(failures.unreachable(self.host, error)) from None
+            raise self.fail(failures.unreachable(self.host, error)) from None
         self._responses.append(response)
         if response.status_code >= 300:
-            raise self._fail(await self._refusal(response))
+            raise self.fail(await self._refusal(response))
         # The body is read through `response`, which undoes any compression.
         headers = {k: v for k, v in response.headers.items() if k != "content-encoding"}
         return httpx.Response(response.status_code, headers=headers, content=self._read(response))
@@ -68,7 +69,7 @@ class Tap(httpx.AsyncBaseTransport):
         for response in self._responses:
             await response.aclose()
 
-    def _fail(self, failure: ModelFailed) -> CallFailedError:
+    def fail(self, failure: ModelFailed) -> CallFailedError:
         self.failure = self.failure or failure
         return CallFailedError(failure)
 
@@ -85,11 +86,13 @@ class Tap(httpx.AsyncBaseTransport):
         return classify(response.status_code, text, response.headers)
 
     async def _read(self, response: httpx.Response) -> AsyncIterator[bytes]:
-        lines = Lines(self.host)
+        lines, size = Lines(self.host), 0
         kind = response.headers.get("content-type", "")
         is_document = kind.startswith(("text/html", "text/plain", "application/json"))
         try:
             async for data in response.aiter_bytes():
+                if (size := size + len(data)) > MAX_STREAM_BYTES:
+                    raise CallFailedError(failures.too_large(MAX_STREAM_BYTES, "bytes"))
                 for line in lines.feed(data):
                     if line.startswith(b"data:"):
                         is_document, self.other_body = False, b""
@@ -98,7 +101,7 @@ class Tap(httpx.AsyncBaseTransport):
                     self.other_body += data[:MAX_ERROR_BYTES]
                 yield data
         except CallFailedError as error:
-            raise self._fail(error.failure) from None
+            raise self.fail(error.failure) from None
         except httpx.HTTPError:
             self.ended = True
             raise
@@ -118,7 +121,7 @@ class Tap(httpx.AsyncBaseTransport):
                 self.unreadable = self.unreadable or text
                 return
         if event.error:
-            self._fail(classify(None, data[:MAX_ERROR_BYTES].decode(errors="replace")))
+            self.fail(classify(None, data[:MAX_ERROR_BYTES].decode(errors="replace")))
         if event.choices is not None:
             self.is_chat = True
             self.usage = event.usage or self.usage

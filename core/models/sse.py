@@ -13,6 +13,7 @@ from turnlog.core.models.failures import MAX_ERROR_BYTES, CallFailedError
 from turnlog.events import ModelFailed
 
 MAX_LINE_BYTES = 32 * 2**20
+MAX_STREAM_LINES = 4_000_000  # ends a stream of chunks that hold nothing
 
 _decode = msgspec.json.Decoder(Chunk).decode
 UNREADABLE = (ValueError, msgspec.DecodeError, RecursionError)
@@ -24,6 +25,7 @@ class Lines:
     def __init__(self, host: str) -> None:
         self._host = host
         self._unfinished = bytearray()
+        self._count = 0
 
     def feed(self, data: bytes) -> list[bytes]:
         lines = data.split(b"\n")
@@ -35,6 +37,9 @@ class Lines:
         if len(self._unfinished) > MAX_LINE_BYTES:
             message = f"{self._host} sent a line of more than {MAX_LINE_BYTES >> 20} MiB"
             raise CallFailedError(ModelFailed("limit", message, permanent=True))
+        self._count += len(lines)
+        if self._count > MAX_STREAM_LINES:
+            raise CallFailedError(failures.too_large(MAX_STREAM_LINES, "lines"))
         return lines
 
 
