@@ -52,7 +52,7 @@ class ModelCaller:
             ending = ModelFailed("unknown", f"{type(error).__name__}: {error}")
         if ending.usage and (price := route.info.price(ending.usage)):
             ending = replace(ending, cost=price[0], rates=price[1])
-        return call.with_partial(ending) if type(ending) is ModelFailed else call.sealed(ending)
+        return call.closed_by(ending)
 
     async def _stream(self, journal: Journal, route: Route) -> CallEnded:
         state = journal.state

@@ -8,10 +8,17 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from turnlog.core.routes import Route
 
 _CREDENTIAL = re.compile(r"auth|key|token|secret|cookie|password|sig", re.IGNORECASE)
+# What manuals give a server that needs no key: sk-1111…, or these words, as in sk-no-key-required.
+_ALL_ONES = re.compile(r"sk-1+")
+_PLACEHOLDER_WORDS = frozenset(
+    """a abc123 any anything api cpp dummy empty fake here is key litellm llama lm lmstudio local
+    localai need needed no none not ollama openai placeholder provided required set sk string studio
+    token unused used value vllm your""".split()  # noqa: SIM905
+)
 
 
 def secrets_of(routes: Mapping[str, Route], passwords: Sequence[str] = ()) -> dict[str, str]:
-    """The credentials in use, longest first, each with the name that stands for it in the log."""
+    """The credentials in use, each with the name that stands for it in the log."""
     named = [(password, "password") for password in passwords]
     for route in routes.values():
         for label, endpoint in route.endpoints.items():
@@ -23,19 +30,22 @@ def secrets_of(routes: Mapping[str, Route], passwords: Sequence[str] = ()) -> di
     # Masked, a model's name would no longer lead to its route.
     named = [pair for pair in named if not any(pair[0] in model for model in routes)]
     spelt = [(form, name) for value, name in named if _is_secret(value) for form in _forms(value)]
-    spelt.sort(key=lambda pair: -len(pair[0]))
     return {form: re.sub(r"\W", "_", name) for form, name in spelt}
 
 
 def _is_secret(value: str) -> bool:
     """Local servers take a word such as "anything" for a key. That must stay in the text."""
-    if len(value) < 8 or value.isdigit():
+    if len(value) < 8 or value.isdigit() or _ALL_ONES.fullmatch(value):
+        return False
+    if _PLACEHOLDER_WORDS.issuperset(re.split(r"[-_ ]", value.lower())):
         return False
     return len(value) >= 12 or any(character.isdigit() for character in value)
 
 
 def _forms(value: str) -> Iterator[str]:
-    """As it is, as an event's JSON escapes it, and inside JSON that the event holds as text."""
-    for _ in range(3):
-        yield value
-        value = json.dumps(value, ensure_ascii=False)[1:-1]
+    """As it is, as JSON's writers escape it, and inside JSON that is itself a JSON string."""
+    yield value
+    for only_ascii in (False, True):
+        escaped = json.dumps(value, ensure_ascii=only_ascii)[1:-1]
+        for form in (escaped, escaped.replace("/", "\\/")):
+            yield from (form, json.dumps(form, ensure_ascii=False)[1:-1])

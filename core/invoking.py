@@ -11,9 +11,10 @@ from turnlog.core.tasks import is_stop, within
 from turnlog.core.tooling import UNKNOWN, arguments_of
 from turnlog.core.tools.seam import Tool, ToolContext, ToolOutput
 from turnlog.core.tools.threads import in_thread
-from turnlog.events import ToolFinished, ToolProgressed
+from turnlog.events import ToolFinished
 from turnlog.projections.wording import cut_text
 from turnlog.store.journal import Journal
+from turnlog.store.masking import Mask
 
 MAX_RESULT = 1_000_000  # characters that the log keeps of a result, and of a call's progress
 PROGRESS_SECONDS = 0.1
@@ -31,11 +32,15 @@ async def invoke(
     run, batch = journal.state.run, journal.state.batch
     call = batch.calls[index]
 
-    def log_progress(text: str) -> None:
+    def log_progress(text: str, is_full: bool) -> None:
         if batch.is_running(index) and not journal.error:
-            journal.append(ToolProgressed(index, text))
+            journal.progress(index, text)
+            if is_full:
+                journal.end_progress(index, cut_off=True)
+                journal.progress(index, "\n[further progress is not logged]")
 
-    progress = _Progress(log_progress)
+    mask = journal.appender.mask
+    progress = _Progress(log_progress, mask)
     view = ToolContext(journal.session, run.id, call_key(journal, index), progress.add, context)
     await journal.flush()
     if tool is None:
@@ -55,7 +60,7 @@ async def invoke(
     finally:
         progress.close()
     loaded = LoadedImages()
-    text = cut_text(output.text, MAX_RESULT // 2, MAX_RESULT // 2)
+    text = cut_text(mask.text(output.text), MAX_RESULT // 2, MAX_RESULT // 2)
     if output.images:
         loaded = await in_thread(partial(load_images, output.images, vision=run.model.vision))
         text = "\n".join(filter(None, [text, *loaded.notes]))
@@ -66,8 +71,8 @@ async def invoke(
 class _Progress:
     """Merges a tool's updates, from any thread, into a few events a second."""
 
-    def __init__(self, log: Callable[[str], None]) -> None:
-        self._log = log
+    def __init__(self, log: Callable[[str, bool], None], mask: Mask) -> None:
+        self._log, self._mask = log, mask
         self._loop = asyncio.get_running_loop()
         self._lock = Lock()
         self._parts: list[str] = []
@@ -80,22 +85,27 @@ class _Progress:
             if self._room <= 0:
                 return
             previous, self._previous = self._previous, text
-            if REDRAWN_FROM <= len(previous) < len(text) and text.startswith(previous):
+            if self._is_redrawn(previous, text):
                 text = text[len(previous) :]
             if not self._parts:
                 self._loop.call_soon_threadsafe(self._loop.call_later, PROGRESS_SECONDS, self.flush)
             self._parts.append(text[: self._room])
             self._room -= len(text)
-            if self._room <= 0:
-                self._parts.append("\n[further progress is not logged]")
 
     def flush(self) -> None:
         with self._lock:
             text, self._parts = "".join(self._parts), []
+            is_full = self._room <= 0
         if text:
-            self._log(text)
+            self._log(text, is_full)
 
     def close(self) -> None:
         """An abandoned tool may go on reporting, to a run that has ended."""
         with self._lock:
             self._room, self._parts = 0, []
+
+    def _is_redrawn(self, previous: str, text: str) -> bool:
+        if not (len(previous) < len(text) and text.startswith(previous)):
+            return False
+        # Repeated, each longer start of a secret would be logged as other text.
+        return len(previous) >= REDRAWN_FROM or self._mask.cut_off(previous) != previous

@@ -74,6 +74,11 @@ def _refusal(state: SessionState, index: int, call: ToolCall) -> tuple[Outcome, 
             "Error: the reply reached its output limit, so the arguments were cut off and the"
             " tool was not run. Try again with shorter arguments."
         )
+    if call.masked:
+        return "invalid", (
+            "Error: the arguments held a key or password of this agent. It was masked, so the"
+            " tool was not run. Do without it: neither write it, nor the name that masks it."
+        )
     try:
         arguments_of(call)
     except ValueError as error:

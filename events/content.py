@@ -23,6 +23,7 @@ class ToolCall(Value, frozen=True):
     name: str
     arguments: str  # as the model wrote them, which may not be JSON
     extra: dict[str, Any] | None = None  # what the provider wants back, such as a signature
+    masked: bool = False  # a secret was taken out of the arguments, so the call is not run
 
 
 class Thinking(Value, frozen=True):

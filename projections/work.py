@@ -13,6 +13,7 @@ from turnlog.events import (
     CompactionStarted,
     InputQueued,
     Message,
+    ModelFailed,
     ModelRequested,
     ToolCall,
     ToolFinished,
@@ -71,6 +72,9 @@ class ModelCall(Struct):
         return self.sealed(
             replace(failure, text=said.text, reasoning=said.reasoning, calls=said.calls)
         )
+
+    def closed_by(self, ending: Ending) -> Ending:
+        return self.with_partial(ending) if type(ending) is ModelFailed else self.sealed(ending)
 
 
 class Batch(Struct):

@@ -12,6 +12,7 @@ from turnlog.events.errors import InputError
 from turnlog.projections.state import SessionState
 from turnlog.projections.tables import Rows
 from turnlog.store import chain
+from turnlog.store.masking import Mask
 
 MAX_NAME_LENGTH = 256
 
@@ -48,8 +49,17 @@ class Appender:
         self.session = session
         self.state = state
         self.link = link
-        self.secrets: Mapping[str, str] = {}  # values that no row may hold, with their names
+        self.mask = Mask({})
         self.pending = Append(session, state.seq)
+
+    @property
+    def secrets(self) -> Mapping[str, str]:
+        """Values that no event may hold, with their names. A journal masks the deltas too."""
+        return self.mask.secrets
+
+    @secrets.setter
+    def secrets(self, secrets: Mapping[str, str]) -> None:
+        self.mask = Mask(secrets)
 
     @classmethod
     def for_new_session(cls, name: str) -> "Appender":
@@ -57,7 +67,7 @@ class Appender:
 
     def append(self, event: Event, time: int | None = None) -> Record:
         """Any event but a delta. The record holds the event as it is stored."""
-        event, data = storable(event, self.secrets)
+        event, data = _storable(event, self.mask)
         state, pending = self.state, self.pending
         time = max(now(), state.time) if time is None else time
         record = state.apply(event, state.seq + 1, time)
@@ -73,9 +83,6 @@ class Appender:
     def stream(self, pieces: Sequence[Piece]) -> list[Delta]:
         state = self.state
         ms = max(now() - state.time, 0)
-        for secret, label in self.secrets.items():
-            if secret in "".join([piece[1] for piece in pieces]):
-                pieces = [(p, text.replace(secret, f"[{label}]"), n) for p, text, n in pieces]
         deltas = [
             (seq, ms, part, text, name)
             for seq, (part, text, name) in enumerate(pieces, state.seq + 1)
@@ -110,15 +117,18 @@ def check_name(name: str, what: str = "a session's name") -> str:
 
 def storable(event: Event, secrets: Mapping[str, str]) -> tuple[Event, bytes]:
     """The event and its JSON, without lone surrogates or secrets."""
+    return _storable(event, Mask(secrets))
+
+
+def _storable(event: Event, mask: Mask) -> tuple[Event, bytes]:
     try:
         data = codec.encode(event)
     except UnicodeEncodeError:
         event = codec.without_surrogates(event)
         data = codec.encode(event)
-    for secret, name in secrets.items():
-        if secret.encode() in data:
-            data = data.replace(secret.encode(), f"[{name}]".encode())
-            event = codec.decode(event.type, data)
+    if mask.secrets and (masked := mask.event(event, data)) is not event:
+        data = codec.encode(masked)
+        event = codec.decode(event.type, data)
     return event, data
 
 

@@ -2,21 +2,25 @@
 
 Appending folds at once and never waits. Whoever is about to act on an event awaits `flush`, and
 listeners hear of an event only after its commit.
+
+Where a reply or a tool's progress ends in what could begin a secret, that tail waits here for the
+next piece, or for the event that closes its call.
 """
 
 import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 from msgspec import Struct
 
-from turnlog.events import Event, Record
+from turnlog.events import CallEnded, Event, ModelResponded, Record, ToolFinished, ToolProgressed
 from turnlog.events.deltas import Delta, Piece
 from turnlog.events.errors import StoreError
 from turnlog.store.appender import Appender
 from turnlog.store.backend import Backend
 from turnlog.store.commit import commit_each
 from turnlog.store.inbox import Letter
+from turnlog.store.masking import Streams
 
 MAX_WAITING_DELTAS = 1024  # for each session; past it, the stream waits for the writer
 GATHER_SECONDS = 0.005  # deltas alone start no commit this soon after the last one
@@ -43,6 +47,11 @@ class Journal:
 
     def append(self, event: Event, blobs: Mapping[str, bytes] | None = None) -> Record:
         self._schedule()
+        if self.appender.secrets:
+            if isinstance(event, CallEnded):
+                event = self._end_reply(event)
+            elif isinstance(event, ToolFinished):
+                self._end_tool(event)
         record = self.appender.append(event)
         if blobs:
             self.appender.pending.blobs.update(blobs)
@@ -51,9 +60,22 @@ class Journal:
 
     def stream(self, pieces: Sequence[Piece]) -> bool:
         """Appends deltas. True if so many are waiting that the caller should flush."""
+        appender = self.appender
+        if appender.mask.secrets and not (pieces := self._reply.feed(pieces)):
+            return False
         self._schedule(urgent=False)
-        self._queued.items.append(self.appender.stream(pieces))
-        return len(self.appender.pending.deltas) >= MAX_WAITING_DELTAS
+        self._queued.items.append(appender.stream(pieces))
+        return len(appender.pending.deltas) >= MAX_WAITING_DELTAS
+
+    def progress(self, index: int, text: str) -> None:
+        """Appends a piece of a running tool's output."""
+        pieces: list[Piece] = [(index, text, None)]
+        for _, passed, _ in self._progress.feed(pieces) if self.appender.secrets else pieces:
+            self.append(ToolProgressed(index, passed))
+
+    def end_progress(self, index: int, *, cut_off: bool) -> None:
+        if tail := self._progress.end(index, cut_off=cut_off):
+            self.append(ToolProgressed(index, tail))
 
     def accept(self, letters: Iterable[Letter]) -> None:
         """Moves letters from the inbox to the log, in one transaction."""
@@ -75,6 +97,31 @@ class Journal:
             await waiter
         if self.error:
             raise self.error
+
+    @cached_property
+    def _reply(self) -> Streams:
+        return Streams(self.appender.mask)
+
+    @cached_property
+    def _progress(self) -> Streams:
+        return Streams(self.appender.mask)
+
+    def _end_reply(self, ending: CallEnded) -> CallEnded:
+        """Appends the tails, and gives the ending that they add up to."""
+        reply = self._reply
+        if not reply.held:
+            return ending
+        cut_off = not isinstance(ending, ModelResponded) or ending.finish == "length"
+        tails = [(part, reply.end(part, cut_off=cut_off), None) for part in list(reply.held)]
+        self._queued.items.append(self.appender.stream(tails))
+        if cut_off:
+            ending = reply.mask.cut_off_reply(ending)
+        return self.state.call.closed_by(ending)
+
+    def _end_tool(self, finished: ToolFinished) -> None:
+        # A stop closes all calls in one decision, and replay allows no event in the middle of it.
+        for index in list(self._progress.held) if self.state.run.stop else [finished.index]:
+            self.end_progress(index, cut_off=finished.outcome != "ok")
 
     def _schedule(self, *, urgent: bool = True) -> None:
         if self.error:

@@ -57,15 +57,18 @@ def redact_text(db: Database, secret: Secret, progress: Progress) -> Redaction:
     return work.finish()
 
 
-def erase_session(db: Database, name: str, progress: Progress) -> Redaction:
-    session = read.get_session(db, name)
+def erase_sessions(db: Database, names: Sequence[str], progress: Progress) -> Redaction:
+    sessions = {name: read.get_session(db, name) for name in names}
     work = _Redactor(db, Everything(), None)
-    work.inbox(name)
-    work.sessions([session], progress)
+    for name in sessions:
+        work.inbox(name)
+    work.sessions(list(sessions.values()), progress)
     result = work.finish()
-    for owner, last in read.lineage(db, session)[:-1]:
-        note = f"it inherits events up to this one from session {owner.name!r}, and those stay"
-        result.notes.append(Finding(name, last, note))
+    for name, session in sessions.items():
+        for owner, last in read.lineage(db, session):
+            if owner.name not in sessions:
+                note = f"it inherits events up to this one from session {owner.name!r}"
+                result.notes.append(Finding(name, last, f"{note}, and those stay"))
     return result
 
 

@@ -47,19 +47,24 @@ def verify_(session: str | None, head: str | None, db: str | None, as_json: bool
 
 @command("redact")
 @click.option("--text", metavar="SECRET", help="The secret. `-` reads it from standard input.")
-@click.option("--session", metavar="ID", help="Erase all of this session's content instead.")
-def redact_(text: str | None, session: str | None, db: str | None, as_json: bool) -> int:
-    """Remove a secret, or one session's content, for good.
+@click.option(
+    "--session",
+    metavar="ID",
+    multiple=True,
+    help="Erase this session's content instead. Repeatable.",
+)
+def redact_(text: str | None, session: tuple[str, ...], db: str | None, as_json: bool) -> int:
+    """Remove a secret, or whole sessions' content, for good.
 
     It cannot be undone. The log still verifies, usage is unchanged, and sessions can go on.
     """
-    if (text is None) == (session is None):
+    if (text is None) == (not session):
         raise InputError("give either --text SECRET or --session ID")
     with open_log(db) as log:
         secret = _read_secret() if text == "-" else text
         with progress("Redacting") as report:
             if secret is None:
-                result = log.redact_session(session or "", progress=report)
+                result = log.redact_session(session, progress=report)
             else:
                 result = log.redact(secret, progress=report)
     if as_json:
@@ -71,8 +76,11 @@ def redact_(text: str | None, session: str | None, db: str | None, as_json: bool
         done = f"Rewrote {counted(result.events, 'event')} in {where}{images}."
     elif not result.ok:
         done = "No event was rewritten."
+    elif secret:
+        done = "No event holds that text."
     else:
-        done = "No event holds that text." if secret else "The session has no content left."
+        subject = "The sessions have" if len(set(session)) > 1 else "The session has"
+        done = f"{subject} no content left."
     _headline(result.ok, done if result.ok else f"Not finished. {done}")
     _list(result.problems, "problem")
     _list(result.notes, "note")

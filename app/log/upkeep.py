@@ -1,8 +1,10 @@
 """Verifying, redacting, pruning and rebuilding."""
 
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+from turnlog.events.errors import InputError
 from turnlog.log.base import Base
 
 if TYPE_CHECKING:
@@ -36,12 +38,18 @@ class Upkeep(Base):
         with self._writing() as db:
             return redact_text(db, secret, progress)
 
-    def redact_session(self, session: str, *, progress: "Progress" = _silent) -> "Redaction":
-        """Erases all that was said in the session's own events. Its shape and usage stay."""
-        from turnlog.store.redact import erase_session
+    def redact_session(
+        self, session: str | Iterable[str], *, progress: "Progress" = _silent
+    ) -> "Redaction":
+        """Erases all that was said in each session's own events. Its shape and usage stay."""
+        from turnlog.store.redact import erase_sessions
 
+        if isinstance(session, str) or not isinstance(session, Iterable):
+            session = [session]
+        if not (names := list(session)):
+            raise InputError("name at least one session to erase")
         with self._writing() as db:
-            return erase_session(db, session, progress)
+            return erase_sessions(db, names, progress)
 
     def prune(self, older_than: str | timedelta, *, progress: "Progress" = _silent) -> "Pruning":
         """Drops the deltas of calls that ended at least that long ago, such as "30d"."""
