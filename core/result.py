@@ -27,6 +27,7 @@ class RunResult(msgspec.Struct, frozen=True):
     error: Failure | None = None
     output: Any = None  # the answer as `output_type`
     pending: tuple[ToolCall, ...] = ()  # the calls that wait for approval
+    request: int | None = None  # the seq of their `approval.requested`
 
     def raise_for_status(self) -> None:
         """Raises RunError unless the run completed."""
@@ -34,6 +35,12 @@ class RunResult(msgspec.Struct, frozen=True):
             raise RunError(f"run {self.status}: {self.error.cause}: {self.error.message}")
         if self.status != "completed":
             raise RunError(f"the run in session {self.session!r} waits for an approval or a resume")
+
+
+def awaited_request(state: SessionState) -> int | None:
+    """The seq of the request that a decision would settle. A fork decides none that it inherits."""
+    waits = state.phase == "waiting" and not (state.run.stop or state.batch.inherited)
+    return state.batch.asked_at if waits else None
 
 
 def result_of(session: str, state: SessionState, output: Any = None) -> RunResult:
@@ -51,4 +58,5 @@ def result_of(session: str, state: SessionState, output: Any = None) -> RunResul
         error,
         output if run.status == "completed" else None,
         tuple(state.batch.calls[i] for i in state.batch.asked) if state.phase == "waiting" else (),
+        awaited_request(state),
     )

@@ -142,8 +142,8 @@ def report(
     """`db` and `tools` are the options that a suggested command needs."""
     if as_json:
         fields = msgspec.structs.asdict(result)
-        extras = {"output": result.output is not None, "pending": bool(result.pending)}
-        print_json({key: value for key, value in fields.items() if extras.get(key, True)})
+        unset = {"output": None, "pending": (), "request": None}
+        print_json({k: v for k, v in fields.items() if k not in unset or v != unset[k]})
     target = arguments_for(result.session, db)
     if result.error:
         what = f"{result.error.cause}: {result.error.message}"
