@@ -1,5 +1,6 @@
 """How a run ended."""
 
+import sys
 from copy import copy
 from typing import Any, Literal
 
@@ -35,6 +36,17 @@ class RunResult(msgspec.Struct, frozen=True):
             raise RunError(f"run {self.status}: {self.error.cause}: {self.error.message}")
         if self.status != "completed":
             raise RunError(f"the run in session {self.session!r} waits for an approval or a resume")
+
+    def as_dict(self) -> dict[str, Any]:
+        """Every field, as plain JSON values."""
+        fields: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self, enc_hook=_plain))
+        return fields
+
+
+def _plain(value: Any) -> Any:
+    """An answer's type that msgspec cannot write is a path, or one that pydantic made."""
+    pydantic = sys.modules.get("pydantic_core")
+    return pydantic.to_jsonable_python(value, fallback=str) if pydantic else str(value)
 
 
 def awaited_request(state: SessionState) -> int | None:
