@@ -1,6 +1,7 @@
 """Cleaning up in spite of cancellation, and giving up on work that ignores it."""
 
 import asyncio
+import sys
 from collections.abc import Awaitable
 from typing import TypeVar
 
@@ -21,18 +22,22 @@ def is_stop(error: BaseException) -> bool:
 
 
 async def to_the_end(work: Awaitable[T]) -> T:
-    """Awaits `work` however often the caller is cancelled, and only then passes that on."""
+    """Awaits `work` however often the caller is cancelled, and only then passes that on.
+
+    A cancelled caller gets its CancelledError even if the work fails, with that as its cause.
+    """
     task = asyncio.ensure_future(work)
-    cancelled = None
+    handled = sys.exception()  # by the caller, if this is its cleaning up
+    cancelled = handled if isinstance(handled, asyncio.CancelledError) else None
+    interrupted = False
     while not task.done():
         try:
             await asyncio.wait([task])
         except asyncio.CancelledError as error:
-            cancelled = error
-    if cancelled:
-        if not task.cancelled():
-            task.exception()
-        raise cancelled
+            cancelled, interrupted = cancelled or error, True
+    failure = None if task.cancelled() else task.exception()
+    if cancelled and (failure or interrupted):
+        raise cancelled from cancelled.__cause__ or failure
     return task.result()
 
 
