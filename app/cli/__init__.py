@@ -1,13 +1,12 @@
 """The command line. A command's module is imported only when that command is wanted."""
 
 import errno
-import io
-import os
 import sys
 from importlib import import_module
 
 import click
 
+from turnlog.cli import streams
 from turnlog.cli.text import one_line
 from turnlog.events.errors import InputError, TurnlogError
 
@@ -65,8 +64,7 @@ def turnlog() -> None:
 
 
 def main() -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a locale may lack some of a model's characters
-        sys.stdout.reconfigure(errors="replace")
+    streams.prepare()
     sys.exit(_exit_code())
 
 
@@ -87,7 +85,7 @@ def _exit_code() -> int:
         try:
             sys.stdout.flush()
         except OSError:  # Python would try again at exit, and print a traceback
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            streams.point_at_nothing(1)
         if isinstance(error, BrokenPipeError):
             return 0
         place = f": {error.filename}" if error.filename else ""

@@ -3,6 +3,7 @@
 from typing import Any
 
 from turnlog.cli.common import command
+from turnlog.cli.hints import Hints
 from turnlog.cli.options import agent_options, settings_for
 from turnlog.cli.run import new_session, session_option
 from turnlog.events.errors import InputError
@@ -21,4 +22,5 @@ def chat_(session: str | None, db: str | None, as_json: bool, **options: Any) ->
     if as_json:
         raise InputError("chat prints no JSON; use `turnlog run --json` or `turnlog log --json`")
     name = new_session() if session is None else session
-    return Conversation(settings_for(db, options), name, db).hold()
+    settings = settings_for(db, options)
+    return Conversation(settings, name, Hints.of(db, options, settings)).hold()

@@ -2,8 +2,9 @@
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cache
 from shlex import quote
 from typing import TYPE_CHECKING, Any
@@ -18,13 +19,35 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from turnlog.log import Log
+    from turnlog.projections.state import SessionState
+
+
+class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        rest = super().parse_args(ctx, args)
+        for option, times in Counter(given).items():
+            if times > 1 and _takes_one_value(option):
+                warn_of_repeat(option.opts[0])
+        return rest
+
+
+def _takes_one_value(option: click.Parameter) -> bool:
+    return isinstance(option, click.Option) and not (
+        option.multiple or option.is_flag or option.count
+    )
+
+
+def warn_of_repeat(what: str) -> None:
+    """The values are not shown, since one may be a secret."""
+    warn(f"{what} is given more than once; only the last counts")
 
 
 def command(name: str) -> Callable[[Callable[..., int | None]], click.Command]:
     """A command whose function takes `db` and `as_json`, and may return its exit code."""
 
     def make(function: Callable[..., int | None]) -> click.Command:
-        made = click.command(name)(function)
+        made = click.command(name, cls=_Command)(function)
         made.params += [
             click.Option(
                 ["--db"],
@@ -68,6 +91,14 @@ def open_log(db: str | None, *, create: bool = False) -> "Log":
     location = database(db)
     # A missing file is a mistake only if the user named it.
     return Log(location, create=create or (db is None and location == default_location()))
+
+
+def fold(db: str, session: str, until: int | None = None) -> "SessionState":
+    from turnlog.store import read
+    from turnlog.store.database import connect
+
+    with closing(connect(db, "read")) as log:
+        return read.fold(log, read.get_session(log, session), until)
 
 
 def print_json(value: Any) -> None:

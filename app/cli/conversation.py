@@ -14,16 +14,18 @@ from prompt_toolkit.key_binding import KeyBindings
 
 from turnlog.cli import driving
 from turnlog.cli.activity import Line
+from turnlog.cli.approvals import Questions
 from turnlog.cli.common import console
 from turnlog.cli.config import Settings
 from turnlog.cli.display import Display
+from turnlog.cli.hints import Hints
 from turnlog.cli.markdown import MarkdownDisplay
 from turnlog.cli.options import agent_from
 from turnlog.cli.run import new_session
-from turnlog.cli.terminal import approver, ctrl_c_cancels
+from turnlog.cli.terminal import ctrl_c_cancels
 from turnlog.cli.text import cost_of, counted, harmless, spent
-from turnlog.core.result import RunResult
-from turnlog.events.errors import InputError
+from turnlog.core.result import RunResult, awaited_request
+from turnlog.events.errors import InputError, StoreError
 from turnlog.projections.state import SessionState
 from turnlog.store import read
 from turnlog.store.appender import check_name
@@ -40,15 +42,16 @@ _PRESSES = 3  # of Ctrl-C, before a run that will not stop takes the chat with i
 
 
 class Conversation:
-    def __init__(self, settings: Settings, session: str, db: str | None) -> None:
-        self._settings, self._session, self._db = settings, check_name(session), db
+    def __init__(self, settings: Settings, session: str, hints: Hints) -> None:
+        self._settings, self._session, self._hints = settings, check_name(session), hints
         self._console = console()
         self._at_terminal = os.isatty(0) and os.isatty(1)
         self._display = MarkdownDisplay(self._console) if self._at_terminal else Display()
+        self._questions = Questions(self._display, self._steer, {*_COMMANDS, "/quit"})
         self._agent = agent_from(
             settings,
-            approver=approver(self._display),
-            channel=driving.queued_runs(self._display),
+            approver=self._questions.approver(),
+            channel=driving.queued_runs(self._display, hints),
         )
         self._editor = _editor() if self._at_terminal else None
         self._state = SessionState()
@@ -59,6 +62,8 @@ class Conversation:
             code = asyncio.new_event_loop().run_until_complete(self._talk())
         except KeyboardInterrupt:
             code = driving.INTERRUPTED
+        except StoreError as error:
+            return driving.give_up(error, self._display)
         return driving.leave(code, self._display)
 
     async def _talk(self) -> int:
@@ -71,7 +76,7 @@ class Conversation:
                     await self._obey(text)
             await self._agent.suspend(0)
         if self._state.seq:
-            target = driving.arguments_for(self._session, self._db)
+            target = driving.arguments_for(self._session, self._hints.db)
             self._say(f"Go on later with `turnlog chat --session {target}`")
         return 3 if self._state.phase == "waiting" else 0
 
@@ -84,17 +89,22 @@ class Conversation:
         if state.seq:
             self._say(f"{counted(len(state.context.entries), 'message')} so far · {self._totals()}")
         if state.phase != "idle":
-            self._say(f"Its last run is unfinished; {self._how_to_resume()}.", "yellow")
+            request = awaited_request(state)
+            self._say(f"Its last run {self._hints.unfinished(self._session, request)}.", "yellow")
 
     async def _read(self) -> str | None:
+        if self._questions.commands:
+            return self._questions.commands.pop(0)
         if self._editor is None:
+            driving.warn_of_unsent(self._questions)
             line = sys.stdin.buffer.readline().decode("utf-8-sig", "replace")
             return line.strip() if line else None
         self._console.print()
         while True:
             try:
                 with suppress(KeyboardInterrupt):
-                    text = await self._editor.prompt_async([("bold ansicyan", "> ")])
+                    begun = self._questions.take_unsent()
+                    text = await self._editor.prompt_async([("bold ansicyan", "> ")], default=begun)
                     self._console.print()
                     return text.strip()
             except EOFError:
@@ -113,6 +123,9 @@ class Conversation:
         else:
             await self._run(partial(agent.run, text, session=session))
 
+    async def _steer(self, text: str) -> None:
+        await self._agent.steer(self._session, text)
+
     async def _run(self, start: driving.Start) -> None:
         async def attempt() -> RunResult:
             result = await start(**self._display.callbacks())
@@ -125,7 +138,7 @@ class Conversation:
         try:
             with ctrl_c_cancels(task, self._display, _PRESSES):
                 await asyncio.wait([task])
-            result = None if task.cancelled() else task.result()
+            result = driving.returned(task)
             if result is None and (last := self._display.last) and last.state != "idle":
                 await self._agent.abort(self._session)  # a queued message's run
         except InputError as error:
@@ -135,17 +148,17 @@ class Conversation:
             self._display.end_reply()
         self._look()
         self._say("")
-        if result is None or result.status == "aborted":
+        result = result or driving.as_logged(self._display, self._settings["db"], self._session)
+        if result is None:
+            self._say("Interrupted before the run began.", "yellow")
+        elif result.status == "aborted":
             self._say("Aborted.", "yellow")
         elif result.error:
             self._say(f"The run failed: {result.error.cause}: {result.error.message}", "red")
         elif result.status == "waiting":
-            self._say(f"The run waits for approval; {self._how_to_resume()}.", "yellow")
+            self._say(f"The run {self._hints.unfinished(self._session, result.request)}.", "yellow")
         if self._display.last:
             self._say(f"{spent(self._state.run.usage)} · {self._totals()}")
-
-    def _how_to_resume(self) -> str:
-        return f"`turnlog resume {driving.arguments_for(self._session, self._db)}` goes on with it"
 
     def _look(self) -> None:
         with closing(connect(self._settings["db"], "read")) as log:

@@ -24,6 +24,7 @@ def demo_(db: str | None, as_json: bool) -> int:
     from turnlog.agent import Agent
     from turnlog.cli import demo_story, driving
     from turnlog.cli.display import Display
+    from turnlog.cli.hints import Hints
     from turnlog.core.tools.builtin import builtin_tools
 
     location = database(db)
@@ -55,7 +56,7 @@ def demo_(db: str | None, as_json: bool) -> int:
         result, pressed = driving.drive(agent, start, display, location, session)
     if result:
         say()
-        driving.report(result, display, as_json=as_json, db=db)
+        driving.report(result, display, Hints(db), as_json=as_json)
     if pressed or result is None:
         return driving.leave(driving.INTERRUPTED, display)
     if not as_json:

@@ -11,6 +11,7 @@ import click
 
 from turnlog import events as ev
 from turnlog.cli.activity import Activity, Line
+from turnlog.cli.streams import point_at_nothing
 from turnlog.cli.text import harmless
 from turnlog.core.tools.threads import in_thread
 
@@ -81,4 +82,4 @@ def _write(data: bytes) -> None:
         while data:
             data = data[os.write(1, data) :]
     except BrokenPipeError:  # the reader has seen enough, and the run goes on to its end
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        point_at_nothing(1)

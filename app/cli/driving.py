@@ -3,31 +3,33 @@
 import asyncio
 import os
 import sys
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine
 from contextlib import closing, redirect_stdout, suppress
 from shlex import quote
 from typing import Any
 
 import click
-import msgspec
 
 from turnlog.agent import Agent
 from turnlog.cli.activity import Line, in_full
-from turnlog.cli.common import db_option, print_json, warn
+from turnlog.cli.approvals import Questions
+from turnlog.cli.common import db_option, fold, print_json, warn
 from turnlog.cli.config import Settings
 from turnlog.cli.display import Display
+from turnlog.cli.hints import Hints
 from turnlog.cli.options import agent_from
-from turnlog.cli.terminal import approver, ctrl_c_cancels
+from turnlog.cli.streams import reader_may_leave
+from turnlog.cli.terminal import ctrl_c_cancels
 from turnlog.cli.text import harmless, one_line, spent
 from turnlog.core.relay import Callbacks
 from turnlog.core.result import RunResult, result_of
-from turnlog.projections.state import SessionState
-from turnlog.store import read
+from turnlog.events.errors import StoreError
 from turnlog.store.database import connect
 
 EXIT_CODES = {"completed": 0, "failed": 1, "aborted": 1, "waiting": 3}
 INTERRUPTED = 130
 TIDY_SECONDS = 0.5  # after Ctrl-C, for cancelled tools to clean up and servers to close
+_JSON_OMITS: dict[str, object] = {"output": None, "pending": [], "request": None}
 
 Start = Callable[..., Coroutine[Any, Any, RunResult]]  # takes the callbacks
 
@@ -39,25 +41,33 @@ class Job:
         self,
         settings: Settings,
         session: str,
-        db: str | None,
+        hints: Hints,
         as_json: bool,
         quiet: bool,
         typed: bool,
     ) -> None:
-        self._settings, self._session, self._db, self._as_json = settings, session, db, as_json
+        self._settings, self._session, self._hints = settings, session, hints
+        self._as_json = as_json
         # Of a typed answer only the one that fits is printed, so that a pipe gets valid JSON.
         self._typed = typed
         self._display = Display(answer=not (as_json or typed), quiet=quiet)
+        self._questions = Questions(self._display, lambda text: self._agent.steer(session, text))
 
     def agent(self, **keywords: Any) -> Agent:
-        ask, channel = approver(self._display), queued_runs(self._display)
-        return agent_from(self._settings, approver=ask, channel=channel, **keywords)
+        ask, channel = self._questions.approver(), queued_runs(self._display, self._hints)
+        self._agent: Agent = agent_from(self._settings, approver=ask, channel=channel, **keywords)
+        return self._agent
 
-    def finish(self, agent: Agent, start: Start) -> int:
-        with redirect_stdout(sys.stderr):  # what a tool prints is no part of the answer
-            result, pressed = drive(
-                agent, start, self._display, self._settings["db"], self._session
-            )
+    def finish(self, start: Start) -> int:
+        try:
+            with redirect_stdout(sys.stderr):  # what a tool prints is no part of the answer
+                result, pressed = drive(
+                    self._agent, start, self._display, self._settings["db"], self._session
+                )
+        except StoreError as error:
+            return give_up(error, self._display)
+        finally:
+            warn_of_unsent(self._questions)
         if result is None:
             warn("interrupted before the run began")
         code = self.conclude(result) if result else INTERRUPTED
@@ -65,27 +75,31 @@ class Job:
 
     def conclude(self, result: RunResult) -> int:
         if result.status == "completed" and not self._as_json:
-            if self._typed:
-                print_json(result.output)
-            elif result.text and not self._display.saw_reply:  # an earlier process got it
-                click.echo(
-                    harmless(result.text) if sys.stdout.isatty() else result.text, color=True
-                )
-        tools = self._settings.get("tools", ())
-        report(result, self._display, as_json=self._as_json, db=self._db, tools=tools)
+            with reader_may_leave():
+                if self._typed:
+                    print_json(result.as_dict()["output"])
+                elif result.text and not self._display.saw_reply:  # an earlier process got it
+                    click.echo(
+                        harmless(result.text) if sys.stdout.isatty() else result.text, color=True
+                    )
+        report(result, self._display, self._hints, as_json=self._as_json)
         return EXIT_CODES[result.status]
 
 
-def fold(db: str, session: str, until: int | None = None) -> SessionState:
-    with closing(connect(db, "read")) as log:
-        return read.fold(log, read.get_session(log, session), until)
+def warn_of_unsent(questions: Questions) -> None:
+    if unsent := questions.take_unsent():
+        warn(f"typed, and not sent: {unsent}")
 
 
-def queued_runs(display: Display) -> Callable[[str], Callbacks]:
+def queued_runs(display: Display, hints: Hints) -> Callable[[str], Callbacks]:
     """Messages that came in too late for a run are answered before the process leaves."""
 
     def ended(result: RunResult) -> None:
-        display.note(Line(f"a queued message's run {result.status} · {spent(result.usage)}", "dim"))
+        if result.status == "waiting":
+            warn(f"a queued message's run {hints.unfinished(result.session, result.request)}")
+        else:
+            ending = f"{result.status} · {spent(result.usage)}"
+            display.note(Line(f"a queued message's run {ending}", "dim"))
 
     return lambda session: {**display.callbacks(), "on_result": ended}
 
@@ -117,34 +131,51 @@ def drive(
             loop.run_until_complete(watch())
     finally:
         display.end_reply()
-    if task.done() and not task.cancelled():
-        return task.result(), False
+    if result := returned(task):
+        return result, False
+    return as_logged(display, db, session), True
+
+
+def returned(task: asyncio.Task[RunResult]) -> RunResult | None:
+    """None if it was cancelled, unless its last events could not be stored: that is raised."""
+    try:
+        return task.result() if task.done() else None
+    except asyncio.CancelledError as cancelled:
+        if isinstance(cancelled.__cause__, StoreError):
+            raise cancelled.__cause__ from None
+        return None
+
+
+def as_logged(display: Display, db: str, session: str) -> RunResult | None:
+    """What the log says of the run that was shown last, if one began."""
     if display.last is None:
-        return None, True
+        return None
     state = fold(db, session)
     if state.run.id != display.last.run:  # another process was waiting for its turn
         state = fold(db, session, display.last.seq)
-    return result_of(session, state), True
+    return result_of(session, state)
+
+
+def give_up(error: StoreError, display: Display) -> int:
+    warn(str(error))
+    return leave(1, display)
 
 
 def leave(code: int, display: Display) -> int:
     """Python would wait at exit for the threads that an abandoned tool started."""
-    if code == INTERRUPTED or display.saw_abandoned_tool:
+    in_a_tool = display.last and display.last.state == "tooling"
+    if code == INTERRUPTED or display.saw_abandoned_tool or in_a_tool:
         with suppress(OSError):
             sys.stdout.flush()
         os._exit(code)
     return code
 
 
-def report(
-    result: RunResult, display: Display, *, as_json: bool, db: str | None, tools: Sequence[str] = ()
-) -> None:
-    """`db` and `tools` are the options that a suggested command needs."""
+def report(result: RunResult, display: Display, hints: Hints, *, as_json: bool) -> None:
     if as_json:
-        fields = msgspec.structs.asdict(result)
-        unset = {"output": None, "pending": (), "request": None}
-        print_json({k: v for k, v in fields.items() if k not in unset or v != unset[k]})
-    target = arguments_for(result.session, db)
+        fields = result.as_dict().items()
+        with reader_may_leave():
+            print_json({k: v for k, v in fields if (k, v) not in _JSON_OMITS.items()})
     if result.error:
         what = f"{result.error.cause}: {result.error.message}"
         ending = "aborted" if result.status == "aborted" else f"failed: {what}"
@@ -152,8 +183,7 @@ def report(
     elif result.status == "waiting":
         for call in result.pending:
             display.note(Line(f"? {in_full(call)}", "yellow"))
-        target += "".join(f" --tools {quote(name)}" for name in tools)
-        warn(f"the run waits for approval: `turnlog resume {target} --approve`, or --deny")
+        warn(f"the run {hints.unfinished(result.session, result.request)}")
     else:
         display.note(Line(f"session {result.session} · {spent(result.usage)}", "dim"))
 

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from turnlog.cli import explain_phrases as phrase
 from turnlog.cli.common import db_option
+from turnlog.cli.hints import Hints
 from turnlog.cli.styles import STYLES, styled
 from turnlog.cli.text import counted, duration, one_line, spent, when
 from turnlog.log.debugging_failures import RecentFailures
@@ -25,7 +26,7 @@ class Page:
     def __init__(self, out: Console, full: bool, db: str | None) -> None:
         self._out, self._full = out, full
         self._width = min(out.width, 110)
-        self._where = db_option(db)
+        self._db = db
         self._hidden = False
 
     def story(self, told: Explanation) -> None:
@@ -161,14 +162,16 @@ class Page:
         if failed or self._hidden or told.status in ("waiting", "interrupted"):
             self._out.print()
         if told.status in ("waiting", "interrupted"):
-            self._command("resume", told.session, " --approve" if told.status == "waiting" else "")
+            self._suggest(Hints(self._db).resume(told.session, _awaited(told)))
         if failed:
             self._command("request", told.session, f" --call {failed.call}")
         if self._hidden:
             self._command("explain", told.session, " --full")
 
     def _command(self, name: str, session: str, options: str = "") -> None:
-        line = f"turnlog {name} {shlex.quote(session)}{options}{self._where}"
+        self._suggest(f"turnlog {name} {shlex.quote(session)}{options}{db_option(self._db)}")
+
+    def _suggest(self, line: str) -> None:
         self._out.print(styled(("next".ljust(LABEL), "dim"), (line, "cyan")), soft_wrap=True)
 
     def _latest(self, items: Sequence[T], noun: str) -> Sequence[T]:
@@ -196,3 +199,8 @@ class Page:
 
     def _print(self, text: Text) -> None:
         self._out.print(text, soft_wrap=True)
+
+
+def _awaited(told: Explanation) -> int | None:
+    """The calls that wait are the last notices, so this is the request that was shown."""
+    return told.notices[-1].seq if told.status == "waiting" and told.notices else None

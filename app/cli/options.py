@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from turnlog.cli import config
-from turnlog.cli.common import database, warn
+from turnlog.cli.common import database, warn, warn_of_repeat
 from turnlog.cli.config import Settings
 from turnlog.events.errors import InputError
 
@@ -38,6 +38,8 @@ def _params(context: object, option: object, pairs: Sequence[str]) -> dict[str, 
         key, equals, value = pair.partition("=")
         if not (key and equals):
             raise InputError("--param takes KEY=JSON, as in top_p=0.9")
+        if key in params:
+            warn_of_repeat(f"--param {key}")
         try:
             params[key] = json.loads(value)
         except (ValueError, RecursionError):
@@ -52,7 +54,12 @@ def _headers(context: object, option: object, lines: Sequence[str]) -> dict[str,
     pairs = [line.partition(":") for line in lines]
     if not all(name.strip() and colon for name, colon, _ in pairs):
         raise InputError("--header takes 'NAME: VALUE'")
-    return {name.strip(): value.strip() for name, _, value in pairs} or None
+    headers = {}
+    for name, _, value in pairs:
+        if name.strip() in headers:
+            warn_of_repeat(f"--header {name.strip()}")
+        headers[name.strip()] = value.strip()
+    return headers or None
 
 
 _TRANSPORTS = click.Choice(["auto", "litellm", "direct"], case_sensitive=False)

@@ -7,9 +7,8 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from turnlog.cli import config
-from turnlog.cli.common import database, warn
+from turnlog.cli.common import database, fold, warn
 from turnlog.cli.config import Settings
-from turnlog.cli.driving import fold
 from turnlog.cli.options import given, settings_for, tools_for
 from turnlog.core.models.catalog import ModelSettings
 from turnlog.core.tools.mcp import name_prefix

@@ -1,12 +1,15 @@
 """run, resume and compact."""
 
+import io
 import os
+import sys
 from functools import partial
 from typing import Any
 
 import click
 
-from turnlog.cli.common import command
+from turnlog.cli.common import command, fold
+from turnlog.cli.hints import Hints
 from turnlog.cli.options import agent_options, settings_for
 from turnlog.events.errors import InputError
 
@@ -25,8 +28,11 @@ def read_prompt(prompt: str) -> str:
 
     if prompt != "-":
         return prompt
-    with open(0, encoding="utf-8-sig", errors="replace", closefd=False) as stdin:
+    stdin = io.TextIOWrapper(sys.stdin.buffer, "utf-8-sig", "replace")
+    try:
         return stdin.read(MAX_PROMPT + 1)
+    finally:
+        stdin.detach()  # or it would close standard input
 
 
 @command("run")
@@ -55,17 +61,19 @@ def run_(
 
     settings = settings_for(db, options)
     session = new_session() if session is None else session
-    job = Job(settings, session, db, as_json, quiet, typed=bool(settings.get("output_schema")))
+    typed = bool(settings.get("output_schema"))
+    job = Job(settings, session, Hints.of(db, options, settings), as_json, quiet, typed)
     agent = job.agent()
-    return job.finish(
-        agent, partial(agent.run, read_prompt(prompt), session=session, images=images)
-    )
+    return job.finish(partial(agent.run, read_prompt(prompt), session=session, images=images))
 
 
 @command("resume")
 @click.argument("session")
 @click.option("--approve", is_flag=True, help="Approve the calls that wait.")
 @click.option("--deny", is_flag=True, help="Deny them.")
+@click.option(
+    "--request", type=int, metavar="SEQ", help="Do nothing unless this request is what waits."
+)
 @click.option("--by", metavar="NAME", help="Who decided, for the log. Default: your user name.")
 @click.option("--reason", metavar="TEXT", default="", help="Logged, and told to a denied model.")
 @agent_options
@@ -74,6 +82,7 @@ def resume_(
     session: str,
     approve: bool,
     deny: bool,
+    request: int | None,
     by: str | None,
     reason: str,
     quiet: bool,
@@ -89,27 +98,32 @@ def resume_(
     from turnlog.cli import resuming
     from turnlog.cli.driving import Job
     from turnlog.cli.terminal import is_attended
-    from turnlog.core.result import result_of
+    from turnlog.core.result import awaited_request, result_of
 
     if approve and deny:
         raise InputError("give --approve or --deny, not both")
     location, state = resuming.find(db, options, session)
     if state.last_run is None:
         raise InputError(f"session {session!r} has no run to resume")
+    awaited = awaited_request(state)
+    if request is not None and request != awaited:
+        raise InputError(f"event {request} is not a request that waits for approval")
     typed = bool(state.run.options.output_schema or options["output_schema"])
     decides = approve or deny or options["yes"] or is_attended()
-    waits = state.phase == "waiting" and not (state.run.stop or state.batch.inherited)
-    if (state.phase == "idle" and not state.queue) or (waits and not decides):
-        job = Job({"db": location}, session, db, as_json, quiet, typed)
+    if (state.phase == "idle" and not state.queue) or (awaited and not decides):
+        hints = Hints.of(db, options, {"db": location})
+        job = Job({"db": location}, session, hints, as_json, quiet, typed)
         return job.conclude(result_of(session, state, resuming.output_of(state)))
     settings = resuming.settings_of(state, location, options)
-    job = Job(settings, session, db, as_json, quiet, typed)
+    job = Job(settings, session, Hints.of(db, options, settings), as_json, quiet, typed)
     agent = job.agent(**resuming.same_tools(state, settings, chosen=bool(options["tools"])))
-    start = partial(agent.resume, session)
-    if waits and (approve or deny):
-        # If another process has decided since, this decision must not fall on a later request.
-        start = partial(start, approve=approve, by=by, reason=reason, request=state.batch.asked_at)
-    return job.finish(agent, start)
+    start = partial(agent.resume, session, request=request)
+    # If another process has decided since, this decision must not fall on a later request.
+    if awaited and (approve or deny):
+        start = partial(start, approve=approve, by=by, reason=reason, request=awaited)
+    elif request and settings.get("yes"):
+        start = partial(start, approve=True, by="--yes")
+    return job.finish(start)
 
 
 @command("compact")
@@ -122,11 +136,11 @@ def compact_(session: str, quiet: bool, db: str | None, as_json: bool, **options
     It uses the model of the session's last run, unless options say otherwise.
     """
     from turnlog.cli import resuming
-    from turnlog.cli.driving import Job, fold
+    from turnlog.cli.driving import Job
 
     location, before = resuming.find(db, options, session)
     settings = resuming.settings_of(before, location, options)
-    job = Job(settings, session, db, as_json, quiet, typed=False)
+    job = Job(settings, session, Hints.of(db, options, settings), as_json, quiet, typed=False)
     # A summary calls no tool, and queued messages are left for an agent that has them.
     agent = job.agent(tools=(), mcp={}, workspace=None, output_schema=None)
 
@@ -135,7 +149,7 @@ def compact_(session: str, quiet: bool, db: str | None, as_json: bool, **options
         await agent.suspend(0)
         return result
 
-    code = job.finish(agent, compact)
+    code = job.finish(compact)
     if code == 0 and not as_json:
         after = fold(location, session).context
         if after.summary_id == before.context.summary_id:

@@ -5,7 +5,7 @@ from functools import partial
 
 import click
 
-from turnlog.cli.common import command, console, open_log, print_json, warn
+from turnlog.cli.common import command, console, database, fold, open_log, print_json, warn
 from turnlog.cli.text import counted, one_line
 
 LISTED = 40
@@ -66,6 +66,12 @@ def show_(session: str, at: int | None, full: bool, db: str | None, as_json: boo
     out = console()
     for text in (*blocks, styled((session, "bold"), facts)):
         out.print(text, soft_wrap=True)
+    if shown.state == "waiting" and at is None:
+        from turnlog.cli.hints import Hints
+        from turnlog.core.result import awaited_request
+
+        request = awaited_request(fold(database(db), session, shown.seq))
+        warn(f"the run {Hints(db).unfinished(session, request)}")
     return None
 
 

@@ -1,22 +1,22 @@
-"""The person at the keyboard: their approvals, and their Ctrl-C."""
+"""The person at the keyboard: what they type, and their Ctrl-C."""
 
 import asyncio
 import os
+import re
 import signal
 import termios
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from turnlog.cli.activity import in_full
-from turnlog.core.intake import user_name
-from turnlog.events import ToolCall
-
 if TYPE_CHECKING:
     from turnlog.cli.display import Display
+
+# Arrows and the like, and control keys other than Tab and Enter.
+_NOT_TEXT = re.compile(r"\x1b[\[O][0-9;]*[A-Za-z~]|[\x00-\x08\x0b-\x1f\x7f]")
 
 
 def is_attended() -> bool:
@@ -27,27 +27,28 @@ def is_attended() -> bool:
         return True
 
 
-def approver(display: "Display") -> Callable[[ToolCall], Awaitable[bool]] | None:
-    async def ask(call: ToolCall) -> bool:
-        display.end_reply()
-        termios.tcflush(0, termios.TCIFLUSH)  # what was typed ahead answers no question
-        click.echo(f"{click.style('?', fg='yellow', bold=True)} {in_full(call)}", err=True)
-        while True:
-            click.echo(click.style("  Allow this call? [y/N] ", bold=True), nl=False, err=True)
-            answer = (await _typed_line()).strip().lower()
-            if answer in (b"y", b"yes", b"n", b"no", b""):
-                return answer.startswith(b"y")
-
-    ask.__name__ = user_name()  # the log's word for who decided
-    return ask if is_attended() else None
+def typed_ahead() -> str:
+    """Takes all that has been typed and not read, with the line that has no end yet."""
+    before, by_key = termios.tcgetattr(0), termios.tcgetattr(0)
+    by_key[3] &= ~termios.ICANON
+    by_key[6][termios.VMIN] = by_key[6][termios.VTIME] = 0
+    termios.tcsetattr(0, termios.TCSANOW, by_key)
+    try:
+        return _as_text(b"".join(iter(lambda: os.read(0, 4096), b"")))
+    finally:
+        termios.tcsetattr(0, termios.TCSAFLUSH, before)  # a key in between would count as a line
 
 
-async def _typed_line() -> bytes:
+def _as_text(keys: bytes) -> str:
+    return _NOT_TEXT.sub("", keys.decode(errors="replace").replace("\r", "\n"))
+
+
+async def typed_line() -> str:
     loop, typed, line = asyncio.get_running_loop(), asyncio.Event(), b""
     loop.add_reader(0, typed.set)
     try:
         await typed.wait()
-        return (line := os.read(0, 4096))
+        return _as_text(line := os.read(0, 4096))
     finally:
         loop.remove_reader(0)
         if not line.endswith(b"\n"):

@@ -39,7 +39,7 @@ def test_a_denial_names_who_and_why(provider, workspace, logged):
 def test_an_approval_survives_kill_9_and_takes_effect_once(provider, launch, tools, logged):
     server = provider(Call("pay"), Reply("Pa", hold=(hold := Hold())), "Paid.")
     waiting = turnlog("run", "Pay", "-s", "s", *server.model, "--tools", tools, code=3)
-    assert f"`turnlog resume s --tools {tools} --approve`" in waiting.stderr
+    assert f"`turnlog resume s --tools {tools} --approve --request " in waiting.stderr
     process = launch("resume", "s", "--approve", "--tools", tools)
     until_sync(hold.reached.is_set)
     process.kill()

@@ -98,7 +98,7 @@ export function approval(view) {
       ),
       view.server.model
         ? decision(view, request)
-        : onlyReads(`turnlog resume ${quoted(view.name)} --approve`),
+        : onlyReads(`turnlog resume ${quoted(view.name)} --approve --request ${request}`),
     ];
   }
   const draw = redrawn(element, (request) => {
