@@ -95,9 +95,9 @@ def queued_runs(display: Display, hints: Hints) -> Callable[[str], Callbacks]:
     """Messages that came in too late for a run are answered before the process leaves."""
 
     def ended(result: RunResult) -> None:
-        if result.status == "waiting":
+        if result.request:
             warn(f"a queued message's run {hints.unfinished(result.session, result.request)}")
-        else:
+        elif result.status != "waiting":  # a suspended run is reported as the command ends
             ending = f"{result.status} · {spent(result.usage)}"
             display.note(Line(f"a queued message's run {ending}", "dim"))
 
