@@ -1,11 +1,13 @@
 """The values that an agent keeps out of its log, wherever they turn up."""
 
 import json
+import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from turnlog.core.routes import Route
+from turnlog.events import ModelChoice
 
 _CREDENTIAL = re.compile(r"auth|key|token|secret|cookie|password|sig", re.IGNORECASE)
 # What manuals give a server that needs no key: sk-1111…, or these words, as in sk-no-key-required.
@@ -27,8 +29,18 @@ def secrets_of(routes: Mapping[str, Route], passwords: Sequence[str] = ()) -> di
             for name, value in (*endpoint.headers.items(), *parse_qsl(url.query)):
                 if _CREDENTIAL.search(name):
                     named.append((value.rpartition(" ")[2], name))
+    return _secrets(named, list(routes))
+
+
+def secrets_in_environment(models: Sequence[ModelChoice]) -> dict[str, str]:
+    """For a process with no agent: what it has in the key variables that a run names."""
+    named = [(os.environ.get(name, "").strip(), name) for model in models for name in model.keys]
+    return _secrets(named, [model.name for model in models])
+
+
+def _secrets(named: Iterable[tuple[str, str]], models: Sequence[str]) -> dict[str, str]:
     # Masked, a model's name would no longer lead to its route.
-    named = [pair for pair in named if not any(pair[0] in model for model in routes)]
+    named = [pair for pair in named if not any(pair[0] in model for model in models)]
     spelt = [(form, name) for value, name in named if _is_secret(value) for form in _forms(value)]
     return {form: re.sub(r"\W", "_", name) for form, name in spelt}
 

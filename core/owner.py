@@ -18,7 +18,7 @@ from turnlog.core.history import History
 from turnlog.core.nesting import ENCLOSING
 from turnlog.core.prompt import build_sections
 from turnlog.core.relay import Relay
-from turnlog.core.result import RunResult, result_of
+from turnlog.core.result import RunResult, awaited_request, result_of
 from turnlog.core.runner import Runner
 from turnlog.core.setup import Setup
 from turnlog.core.tools.output import OutputType
@@ -57,8 +57,7 @@ class Owner:
 
     @property
     def awaits_approval(self) -> bool:
-        state = self.state
-        return state.phase == "waiting" and not (state.run.stop or state.batch.inherited)
+        return awaited_request(self.state) is not None
 
     @property
     def _decides_itself(self) -> bool:
@@ -130,13 +129,14 @@ class Owner:
         self, approve: bool | None, by: str, reason: str, request: int | None
     ) -> ev.ApprovalDecided | None:
         """None if nothing waits, as when a crash followed an earlier decision."""
-        waiting = self.state.batch if self.awaits_approval else None
-        decides = approve is not None or (waiting and self._decides_itself)
-        if decides and request not in (None, waiting and waiting.asked_at):
+        awaited = awaited_request(self.state)
+        decides = approve is not None or self._decides_itself
+        if decides and request not in (None, awaited):
             raise InputError(f"event {request} is not a request that waits for approval")
-        if waiting is None or approve is None:
+        if awaited is None or approve is None:
             return None
-        approved, denied = (waiting.asked, ()) if approve else ((), waiting.asked)
+        asked = self.state.batch.asked
+        approved, denied = (asked, ()) if approve else ((), asked)
         decided = ev.ApprovalDecided(by, approved, denied, reason)
         codec.check(decided, "the decision")
         return decided

@@ -20,6 +20,7 @@ Fields = dict[type, tuple[str, ...]]
 _STRUCTURE: Fields = {
     ev.RunStarted: ("id",),
     ev.Parent: ("run", "call"),
+    ev.InputQueued: ("for_run",),
     ev.Options: ("thinking",),
     ev.AttemptStarted: ("thinking",),
     ev.ModelChoice: ("transport", "provider"),
@@ -55,7 +56,7 @@ _NAMES: dict[str, Fields] = {
 # They say who did what, not what was said: a secret is masked in them, and an erasure keeps them.
 _LABELS: Fields = {
     ev.RunStarted: ("tags",),
-    ev.Options: ("workspace",),
+    ev.Options: ("workspace", "tool_folders"),
     ev.ModelChoice: ("api_base",),
     ev.ModelResponded: ("response_id",),
     ev.ApprovalDecided: ("by",),

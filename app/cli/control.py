@@ -22,6 +22,7 @@ def steer_(session: str, text: str, db: str | None, as_json: bool) -> None:
 
     The model sees it before its next call. A TEXT of - is read from standard input.
     """
+    from turnlog.core.credentials import secrets_in_environment
     from turnlog.core.intake import MAX_PROMPT
     from turnlog.events import InputQueued
     from turnlog.store import inbox, read
@@ -35,8 +36,10 @@ def steer_(session: str, text: str, db: str | None, as_json: bool) -> None:
         state = read.fold(log, read.get_session(log, session))
         if (run := state.run_id) is None:
             raise InputError(f"session {session!r} has no run under way; use `turnlog run`")
-        message = cast(InputQueued, storable(InputQueued(text, "steer"), {})[0])
-        inbox.post(log, session, message, {}, state.run.options.max_queued)
+        options = state.run.options
+        secrets = secrets_in_environment(options.models)
+        message = cast(InputQueued, storable(InputQueued(text, "steer"), secrets)[0])
+        inbox.post(log, session, message, {}, options.max_queued)
         running = log.is_locked(session)
     if as_json:
         print_json({"session": session, "run": run, "running": running})
@@ -78,11 +81,16 @@ def abort_(session: str, wanted: str | None, db: str | None, as_json: bool) -> i
             if not log.is_locked(session) and read.open_run(log, session) == run:
                 asyncio.run(abort())  # its owner left without reading the request
         ended = run is not None and read.open_run(log, session) != run
+        # An answer that was already in wins over the abort.
+        sql = "SELECT status FROM runs WHERE session = ? AND run = ? AND status <> 'aborted'"
+        first = log.query(sql, (session, run)) if ended else []
     if as_json:
-        print_json({"session": session, "run": run, "aborted": ended})
+        print_json({"session": session, "run": run, "aborted": ended and not first})
     elif run is None:
         which = f"run {wanted}" if wanted else "run"
         click.echo(one_line(f"Session {session} has no {which} under way."))
+    elif first:
+        click.echo(f"Run {run} {first[0][0]} before the abort reached it.")
     elif ended:
         click.echo(f"Aborted run {run}.")
     else:

@@ -121,8 +121,6 @@ def resume_(
     # If another process has decided since, this decision must not fall on a later request.
     if awaited and (approve or deny):
         start = partial(start, approve=approve, by=by, reason=reason, request=awaited)
-    elif request and settings.get("yes"):
-        start = partial(start, approve=True, by="--yes")
     return job.finish(start)
 
 

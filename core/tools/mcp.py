@@ -32,7 +32,8 @@ async def mcp_tools(servers: Mapping[str, McpServer]) -> AsyncIterator[list[Tool
         tools: dict[str, Tool] = {}
         for connection, listing in zip(connections, listings, strict=True):
             server = servers[connection.name]
-            safe = server.idempotent
+            # In a text, `in` would find any tool whose name is a part of it.
+            safe = (server.idempotent,) if isinstance(server.idempotent, str) else server.idempotent
             for listed in sorted(listing, key=lambda each: each.name):
                 spec = ToolSpec(
                     name=_tool_name(connection.name, listed.name, tools),

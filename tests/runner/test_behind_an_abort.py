@@ -7,9 +7,12 @@ import pytest
 
 from support import cli
 from support.runs import agent_for, logged, said, types
-from support.server import Call, Hold, Reply, until
+from support.server import Call, Hold, Reply, until, until_sync
 from turnlog import QueueFullError, tool
+from turnlog import events as ev
 from turnlog.store import inbox
+from turnlog.store.appender import Appender
+from turnlog.store.commit import commit
 from turnlog.store.database import connect
 
 
@@ -119,6 +122,21 @@ async def test_an_abort_that_names_its_run_ends_no_other(db, serve, who):
         assert "run.stopping" not in types(db) and not running.done()
         assert await abort(seen[-1].run)
         assert (await running).status == "aborted"
+
+
+def test_the_command_does_not_claim_a_run_that_ended_by_itself(db):
+    options = ev.Options((ev.ModelChoice("model"),), 9, 0, 9, 0.0)
+    appender = Appender.for_new_session("s")
+    with closing(connect(db, "create")) as log:
+        release = log.try_lock("s")
+        appender.append(ev.RunStarted("r1", 1, options))
+        commit(log, [appender.take()])
+        with cli.start("abort", "s", "--db", db) as command:
+            until_sync(lambda: inbox.letters(log, "s"))
+            appender.append(ev.RunFailed("interrupted", "the run has no prompt"))
+            commit(log, [appender.take()])
+            assert command.stdout.read() == b"Run r1 failed before the abort reached it.\n"
+        release()
 
 
 async def test_every_way_into_a_full_queue_is_refused(db, serve):

@@ -208,6 +208,24 @@ def test_a_live_run_of_another_process(page, db, tmp_path):
             expect(page.get_by_text("The server is away")).to_have_count(0)
 
 
+def test_an_abort_that_is_confirmed_late_ends_no_later_run(page, db, tmp_path):
+    holds = Hold(), Hold()
+    with (
+        ScriptedServer([Reply("One", hold=holds[0]), Reply("Two", hold=holds[1])]) as provider,
+        Served(db, provider=provider, cwd=tmp_path) as served,
+    ):
+        for text in "ab":
+            served.send("s", text, mode="followup")
+        served.events_until("s", "model.delta")
+        visit(page, served, "/sessions/s")
+        page.get_by_role("button", name="Abort").click()
+        holds[0].release()
+        assert holds[1].reached.wait(30)
+        with page.expect_response("**/abort") as answered:
+            page.get_by_role("dialog").get_by_role("button", name="Abort").click()
+        assert answered.value.json()["aborted"] is False
+
+
 def test_approve_deny_abort_and_fork(page, db, tmp_path):
     script = [Call("write", {"path": name, "content": "text"}) for name in ("a", "b", "c")]
     with (
@@ -283,3 +301,11 @@ def test_hostile_markup_stays_text(page, db):
         page.get_by_role("link", name="Usage").click()
         is_text("[aria-label='By model']", HOSTILE[:44])
     assert all(url.startswith(served.url) and not url.endswith("/hostile") for url in asked)
+
+
+def test_a_server_that_only_reads_offers_a_command_that_names_the_request(page, db):
+    waiting = aside(logs.run, db, "s", [testing.Call("refund", {"order": "7"})])
+    with Served(db) as served:
+        visit(page, served, "/sessions/s")
+        hint = f"turnlog resume s --approve --request {waiting.request}"
+        expect(page.locator(".approval")).to_contain_text(hint)

@@ -31,6 +31,12 @@ def by_name(tools):
     return {tool.spec.name.removeprefix("shop__"): tool for tool in tools}
 
 
+@pytest.mark.parametrize(("name", "safe"), [("add", ["add"]), ("add_up_a_picture", [])])
+async def test_one_name_makes_only_that_tool_idempotent(name, safe):
+    async with mcp_tools({"shop": stdio_server(idempotent=name)}) as listed:
+        assert [name for name, tool in by_name(listed).items() if tool.spec.idempotent] == safe
+
+
 async def test_a_server_serves_and_then_dies(server, capfd):
     async with mcp_tools({"shop": server}) as listed:
         tools = by_name(listed)

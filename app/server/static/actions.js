@@ -1,6 +1,6 @@
 // What the page can do to a session: approve, deny, abort and fork.
 
-import { post, sessionApi, sessionLink } from "./api.js";
+import { get, post, sessionApi, sessionLink } from "./api.js";
 import { fill, h, redrawn } from "./dom.js";
 import { counted } from "./format.js";
 import { icon } from "./icons.js";
@@ -37,7 +37,10 @@ function fork(view) {
 function abort(view) {
   const title = "Abort the run";
   if (!view.server.model) return dialog(title, onlyReads(`turnlog abort ${quoted(view.name)}`));
-  const run = () => post(sessionApi(view.name, "/abort"));
+  // The run that the page shows now, since another may start while the dialog is open.
+  const shown = sessionApi(view.name, `/events/${view.head}`);
+  const run = async () =>
+    post(sessionApi(view.name, "/abort"), { run: (await get(shown)).event.run });
   dialog(title, h("p", "Its model call and tools are stopped. What they have done stays."), {
     label: "Abort",
     run,
