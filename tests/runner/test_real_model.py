@@ -6,8 +6,10 @@ from urllib.request import ProxyHandler, Request, build_opener
 import pytest
 
 import turnlog
+from support.cli import turnlog_json
 from support.needs import service
 from support.runs import logged
+from turnlog.testing import ScriptedModel
 
 MODEL = "openai/smollm2"
 # This model calls a tool only after it has seen an example.
@@ -18,6 +20,14 @@ EXAMPLE = [
     {"role": "tool", "tool_call_id": "a", "content": "rainy, 12 C"},
     {"role": "assistant", "content": "It is rainy, 12 C in Rome."},
 ]
+WEATHER = '''
+from turnlog import tool
+
+@tool
+def get_weather(city: str) -> str:
+    """Get the weather in a city."""
+    return "sunny, 21 C" if city == "Paris" else "unknown"
+'''
 
 
 @pytest.fixture
@@ -67,3 +77,16 @@ async def test_a_conversation_outgrows_the_window_and_goes_on(db, llama):
     failures = [(failed.cause, failed.window) for failed in logged(db, "model.failed")]
     assert failures == [("overflow", 1024)]
     assert logged(db, "compaction.finished")
+
+
+def test_the_command_completes_with_a_tool(db, llama, tmp_path):
+    turnlog.Agent(ScriptedModel("It is."), db=db).run_sync("Really?", session="s", history=EXAMPLE)
+    (tmp_path / "weather.py").write_text(WEATHER)
+    options = "--temperature", 0, "--max-tokens", 40, "--param", "cache_prompt=false"
+    result = turnlog_json(
+        *("run", "What is the weather in Paris?", "--session", "s", "--tools", "weather.py"),
+        *("--model", MODEL, "--api-base", llama, "--db", db, "--system", "", *options),
+        cwd=tmp_path,
+    )
+    assert (result["status"], "21" in result["text"]) == ("completed", True)
+    assert [(e.outcome, e.text) for e in logged(db, "tool.finished")] == [("ok", "sunny, 21 C")]
