@@ -1,7 +1,6 @@
 """A recorded session as a regression test: today's agent meets that day's model responses."""
 
 import asyncio
-import dataclasses
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AsyncExitStack, closing
 from pathlib import Path
@@ -12,23 +11,22 @@ from msgspec.structs import replace
 
 from turnlog import events as ev
 from turnlog.agent import Agent
-from turnlog.core.models.catalog import ModelSettings
-from turnlog.core.models.seam import Endpoint
 from turnlog.core.setup import Setup
 from turnlog.core.tools.function import as_tool
 from turnlog.core.tools.mcp import mcp_tools
-from turnlog.core.tools.seam import Tool, ToolContext, ToolOutput
 from turnlog.events.errors import InputError
+from turnlog.projections.request import Request
 from turnlog.store import read
 from turnlog.store.commit import commit
 from turnlog.store.database import Location, connect
-from turnlog.testing.recorded_model import RecordedModel
-from turnlog.testing.recorded_script import Script, Turn
+from turnlog.testing.linked_runs import LinkedRuns
+from turnlog.testing.offline import answered_by, prices
+from turnlog.testing.recorded_model import Comparison, Playback, RecordedModel
+from turnlog.testing.recorded_script import Exchange, Script, Turn
 from turnlog.testing.scripted import ScriptedModel
+from turnlog.testing.stage import Stage, inside
 
-# A person or an accident gave these outcomes, not the tool's code.
-_FROM_OUTSIDE = ("denied", "skipped", "unknown")
-_OFFLINE = {"retry_delay": 0, "yes": True, "approver": None, "channel": None, "mcp": None}
+_OFFLINE = {"yes": True, "approver": None, "channel": None, "mcp": None}
 
 
 class Recording:
@@ -48,6 +46,9 @@ class Recording:
     ) -> None:
         with closing(connect(db, "read")) as log:
             self._script = Script(log, session)
+            self._linked = LinkedRuns(log, self._script)
+        if not any(turn.exchanges for turn in self._script.turns):
+            raise InputError(f"session {session!r} has no recorded request")
         self._session, self._normalise = session, normalise
         self._recorded = {recorded_tools} if isinstance(recorded_tools, str) else {*recorded_tools}
 
@@ -56,87 +57,66 @@ class Recording:
 
         Raises RequestChangedError at the first that does not. No model is called and no key is
         needed. A tool that needs approval gives its recorded result, unless `yes` is set.
+        Sub-agents meet their own recordings, and their requests are checked but not counted.
         """
         __tracebackhide__ = True
-        model = RecordedModel(self._script, self._session, self._normalise)
+        comparison = Comparison(self._normalise)
         async with AsyncExitStack() as stack:
-            db = Path(stack.enter_context(TemporaryDirectory(prefix="turnlog-"))) / "log.db"
+            scratch = TemporaryDirectory(prefix="turnlog-", ignore_cleanup_errors=True)
+            folder = Path(stack.enter_context(scratch))
+            stack.enter_context(inside(None))
             tools = [as_tool(tool) for tool in options.get("tools", ())]
             if servers := options.get("mcp"):
                 tools += await stack.enter_async_context(mcp_tools(servers))
-            if unknown := self._recorded - {tool.spec.name for tool in tools}:
+            if unknown := self._recorded - {tool.spec.name for tool in tools} - self._linked.tools:
                 raise InputError(f"recorded_tools names {min(unknown)!r}, which is not in tools")
-            guarded = [self._guarded(tool, model, bool(options.get("yes"))) for tool in tools]
-            options |= {**_OFFLINE, "db": db, "tools": guarded}
-            self._append(db, self._script.past)
+            stage = Stage(
+                comparison, self._linked, folder, self._recorded, bool(options.get("yes"))
+            )
+            options |= {**_OFFLINE, "db": folder / "log.db", "tools": tools}
+            self._append(options["db"], self._script.past)
             for turn in self._script.turns:
-                await self._run(turn, model, options, output_type=output_type, context=context)
-                if model.difference:
-                    raise model.difference.with_traceback(None)
-        return model.matched
+                await self._run(turn, stage, options, output_type=output_type, context=context)
+                if comparison.difference:
+                    raise comparison.difference.with_traceback(None)
+        return sum(len(turn.exchanges) for turn in self._script.turns)
 
     def check_sync(self, **options: Any) -> int:
         """`check`, for code with no event loop."""
         __tracebackhide__ = True
         return asyncio.run(self.check(**options))
 
-    async def _run(
-        self, turn: Turn, model: RecordedModel, options: dict[str, Any], **given: Any
-    ) -> None:
-        agent = self._agent(turn.started.options.models, model, options)
-        model.begin(turn, agent)
+    async def _run(self, turn: Turn, stage: Stage, options: dict[str, Any], **given: Any) -> None:
+        script, session = self._script, self._session
+        playback = Playback(script, turn, stage.comparison)
+
+        async def answer(request: Request) -> Exchange | None:
+            exchange = playback.answer(request)
+            for steer in exchange.steers if exchange else ():
+                await agent.steer(session, steer.text, images=script.raw(steer.images))
+            return exchange
+
+        def as_recorded() -> Setup:
+            model = RecordedModel(stage.comparison, answer)
+            return stage.guarded(answered_by(model, plan(), choices, script), lambda: playback)
+
+        window = options.get("context_window")
+        choices = [replace(c, window=window or c.window) for c in turn.started.options.models]
+        models = [ScriptedModel((), name=c.name, settings=prices(script, c.name)) for c in choices]
+        agent = Agent(**{**options, "model": models[0], "fallbacks": models[1:]})
+        plan, agent._host.make_setup = agent._host.make_setup, as_recorded
+
         steers = [ev.InputQueued(steer.text, "steer", None, steer.images) for steer in turn.steers]
         self._append(options["db"], steers)
         if prompt := turn.prompt:
-            images = self._script.raw(prompt.images)
-            model.end(await agent.run(prompt.text, session=self._session, images=images, **given))
+            images = script.raw(prompt.images)
+            result = await agent.run(prompt.text, session=session, images=images, **given)
         elif turn.exchanges:
-            model.end(await agent.compact(self._session))
-
-    def _guarded(self, tool: Tool, model: RecordedModel, yes: bool) -> Tool:
-        """No call runs now that did not run to its end then."""
-        stays = tool.spec.name in self._recorded or (tool.spec.approval and not yes)
-
-        async def invoke(arguments: dict[str, Any], view: ToolContext) -> ToolOutput:
-            result = model.last.results.get(int(view.call_id.rpartition("-")[2]))
-            if result is None:
-                return ToolOutput("The recording has no result for this call.", "skipped")
-            if stays or result.outcome in _FROM_OUTSIDE:
-                return ToolOutput(result.text, result.outcome, self._script.raw(result.images))
-            return await tool.invoke(arguments, view)
-
-        return dataclasses.replace(tool, invoke=invoke)
-
-    def _agent(
-        self, choices: Sequence[ev.ModelChoice], model: RecordedModel, options: dict[str, Any]
-    ) -> Agent:
-        first, *others = [ScriptedModel((), name=c.name, settings=self._prices(c)) for c in choices]
-        agent = Agent(**{**options, "model": first, "fallbacks": others})
-        plan, window = agent._host.make_setup, options.get("context_window")
-
-        # Keys' names, windows and output limits shape decisions, so they are the recorded ones.
-        def as_recorded() -> Setup:
-            setup = plan()
-            models = tuple(replace(choice, window=window or choice.window) for choice in choices)
-            routes = {
-                choice.name: dataclasses.replace(
-                    setup.routes[choice.name],
-                    choice=choice,
-                    endpoints=dict.fromkeys(choice.keys or (None,), Endpoint()),
-                    local=model,
-                )
-                for choice in models
-            }
-            logged = replace(setup.options, models=models)
-            return dataclasses.replace(setup, routes=routes, options=logged)
-
-        agent._host.make_setup = as_recorded
-        return agent
-
-    def _prices(self, choice: ev.ModelChoice) -> ModelSettings | None:
-        if rates := self._script.rates.get(choice.name):
-            return ModelSettings(rates.input, rates.output, rates.cache_read, rates.cache_write)
-        return None
+            result = await agent.compact(session)
+        else:
+            return
+        why = f"{result.status}: {result.error.message}" if result.error else result.status
+        stage.comparison.fail(playback.missed(why))
 
     def _append(self, path: Path, events: Sequence[ev.Event]) -> None:
         if not events:

@@ -1,14 +1,13 @@
 """A model that gives recorded responses, for as long as it gets the recorded requests."""
 
 from collections import deque
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from turnlog.agent import Agent
 from turnlog.core.models.seam import Endpoint
 from turnlog.core.recovery import MAX_RETRY_AFTER
-from turnlog.core.result import RunResult
 from turnlog.events import ModelFailed, ModelResponded
 from turnlog.events.deltas import Piece
 from turnlog.projections.excerpts import line_diff, message_text
@@ -16,6 +15,7 @@ from turnlog.projections.request import Request
 from turnlog.testing.recorded_diff import request_diff
 from turnlog.testing.recorded_script import Exchange, Script, Turn
 
+Ending = ModelResponded | ModelFailed | None
 _STOP = ModelFailed("aborted", "the recording ends here")
 
 
@@ -28,23 +28,55 @@ class RequestChangedError(AssertionError):
         self.call, self.seq, self.diff = call, seq, diff
 
 
+@dataclass
+class Comparison:
+    """Shared by a session and its sub-agents, so that the first difference stops them all."""
+
+    normalise: Callable[[str], str]
+    difference: Exception | None = None
+
+    def fail(self, difference: Exception | None) -> None:
+        self.difference = self.difference or difference
+
+
+class Playback:
+    """One recorded run, as far as it has been played."""
+
+    def __init__(self, script: Script, turn: Turn, comparison: Comparison, whose: str = "") -> None:
+        self.script, self.turn = script, turn
+        self.left = deque(turn.exchanges)
+        self.last: Exchange | None = None
+        self._normalise, self._whose = comparison.normalise, whose
+
+    def diff(self, request: Request) -> str:
+        """From the next recorded request."""
+        return request_diff(self.script.request(self.left[0]), request, self._normalise)
+
+    def answer(self, request: Request) -> Exchange | None:
+        if not self.left:
+            if self.turn.cut_short:
+                return None
+            problem = f"{self._whose}is one more than the recorded run made. It ends with:"
+            number = self.last.number + 1 if self.last else self.turn.calls_before + 1
+            raise RequestChangedError(number, None, problem, last_message(request))
+        if diff := self.diff(request):
+            raise self._at_the_next("has changed", diff)
+        self.last = self.left.popleft()
+        return self.last
+
+    def missed(self, why: str) -> RequestChangedError | None:
+        return self._at_the_next(f"was not made, since the run {why}") if self.left else None
+
+    def _at_the_next(self, problem: str, diff: str = "") -> RequestChangedError:
+        exchange = self.left[0]
+        return RequestChangedError(exchange.number, exchange.seq, self._whose + problem, diff)
+
+
 class RecordedModel:
-    def __init__(self, script: Script, session: str, normalise: Callable[[str], str]) -> None:
-        self.matched = 0
-        self.difference: Exception | None = None
-        self.last: Exchange  # the one that it served last
-        self._script, self._session, self._normalise = script, session, normalise
-        self._requests = script.requests()
-
-    def begin(self, turn: Turn, agent: Agent) -> None:
-        self._turn, self._agent, self._left = turn, agent, deque(turn.exchanges)
-
-    def end(self, result: RunResult) -> None:
-        if self._left and not self.difference:
-            why = f"{result.status}: {result.error.message}" if result.error else result.status
-            missed = self._left[0]
-            problem = f"was not made, since the run {why}"
-            self.difference = RequestChangedError(missed.number, missed.seq, problem)
+    def __init__(
+        self, comparison: Comparison, answer: Callable[[Request], Awaitable[Exchange | None]]
+    ) -> None:
+        self._comparison, self._answer = comparison, answer
 
     async def prepare(self) -> None:
         pass
@@ -55,27 +87,17 @@ class RecordedModel:
     async def stream(
         self, request: Request, endpoint: Endpoint
     ) -> AsyncGenerator[list[Piece] | ModelResponded | ModelFailed]:
+        exchange = None
         try:
-            ending = None if self.difference else await self._answer(request)
+            if not self._comparison.difference:
+                exchange = await self._answer(request)
         except Exception as error:  # the runner would take it for the provider's, and retry
-            ending, self.difference = None, error
+            self._comparison.fail(error)
+        ending = exchange.ending if exchange else None
         if isinstance(ending, ModelFailed) and (ending.retry_after or 0) <= MAX_RETRY_AFTER:
             ending = replace(ending, retry_after=None)  # a longer wait was never made
         yield ending or _STOP
 
-    async def _answer(self, request: Request) -> ModelResponded | ModelFailed | None:
-        if not self._left:
-            if self._turn.cut_short:
-                return None
-            last = "\n".join(line_diff("", message_text(request.as_dict()["messages"][-1])))
-            problem = "is one more than the recorded run made. It ends with:"
-            raise RequestChangedError(self.matched + 1, None, problem, last)
-        exchange = self.last = self._left.popleft()
-        if diff := request_diff(next(self._requests), request, self._normalise):
-            raise RequestChangedError(exchange.number, exchange.seq, "has changed", diff)
-        self.matched += 1
-        for steer in exchange.steers:
-            await self._agent.steer(
-                self._session, steer.text, images=self._script.raw(steer.images)
-            )
-        return exchange.ending
+
+def last_message(request: Request) -> str:
+    return "\n".join(line_diff("", message_text(request.as_dict()["messages"][-1])))

@@ -1,11 +1,11 @@
 """A recorded session, as all that came from outside the agent."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from threading import Lock
 
 from turnlog import events as ev
 from turnlog.core.tools.seam import RawImage
-from turnlog.events.errors import InputError
 from turnlog.projections import render
 from turnlog.projections.request import Request
 from turnlog.projections.state import SessionState
@@ -18,6 +18,9 @@ class Exchange:
     number: int
     seq: int
     ending: ev.ModelResponded | ev.ModelFailed | None = None
+    call_prefix: str = ""  # with a call's index, its `call_id`
+    starts: list[int] = field(default_factory=list)  # a call that a crash repeated is here twice
+    asked: bool = False  # for an approval
     results: dict[int, ev.ToolFinished] = field(default_factory=dict)
     steers: list[ev.InputAdded] = field(default_factory=list)  # that came before the next request
 
@@ -25,6 +28,8 @@ class Exchange:
 @dataclass
 class Turn:
     started: ev.RunStarted
+    time: int
+    calls_before: int
     prompt: ev.InputAdded | None = None
     steers: list[ev.InputAdded] = field(default_factory=list)  # before its first request
     exchanges: list[Exchange] = field(default_factory=list)
@@ -33,25 +38,28 @@ class Turn:
 
 class Script:
     def __init__(self, db: Database, name: str) -> None:
+        self.session = read.get_session(db, name)
         self.past: list[ev.Event] = []  # imported history, before the first run
         self.turns: list[Turn] = []
         self.rates: dict[str, ev.Rates] = {}
+        self.tools: set[str] = set()
+        self._records: list[ev.Record] = []
+        self._state, self._unfolded, self._folding = SessionState(), iter(self._records), Lock()
         state = SessionState()
-        self._records = []
-        for record in read.walk(db, read.get_session(db, name), state):
+        for record in read.walk(db, self.session, state):
             self._records.append(record)
             self._take(state, record)
-        if not any(turn.exchanges for turn in self.turns):
-            raise InputError(f"session {name!r} has no recorded request")
         self.blobs = read.blobs(db, blobs.image_keys(tuple(r.event for r in self._records)))
 
-    def requests(self) -> Iterator[Request]:
+    def request(self, exchange: Exchange) -> Request:
         """One at a time, since together they grow with the square of the session."""
-        state = SessionState()
-        for record in self._records:
-            state.apply(record.event, record.seq, record.time)
-            if isinstance(record.event, ev.ModelRequested):
-                yield render.request(state, record.event, self.blobs)
+        with self._folding:
+            if self._state.seq > exchange.seq:
+                self._state, self._unfolded = SessionState(), iter(self._records)
+            while self._state.seq < exchange.seq:
+                record = next(self._unfolded)
+                self._state.apply(record.event, record.seq, record.time)
+            return render.request(self._state, self._state.call.requested, self.blobs)
 
     def raw(self, images: Iterable[ev.Image]) -> tuple[RawImage, ...]:
         return tuple(RawImage(self.blobs[image.blob], image.name) for image in images)
@@ -59,7 +67,7 @@ class Script:
     def _take(self, state: SessionState, record: ev.Record) -> None:
         event = record.event
         if isinstance(event, ev.RunStarted):
-            self.turns.append(Turn(event))
+            self.turns.append(Turn(event, record.time, state.calls))
         if not self.turns:
             self.past += [event] if event.type.endswith(("imported", "forked")) else []
             return
@@ -75,6 +83,13 @@ class Script:
                 turn.exchanges[-1].ending = event
                 if event.rates:
                     self.rates.setdefault(state.call.requested.model, event.rates)
+            case ev.PromptBuilt():
+                self.tools.update(state.context.tools)
+            case ev.ApprovalRequested():
+                turn.exchanges[-1].asked = True
+            case ev.ToolStarted():
+                turn.exchanges[-1].call_prefix = f"{state.run.id}-{state.batch.seq}-"
+                turn.exchanges[-1].starts.append(event.index)
             case ev.ToolFinished():
                 turn.exchanges[-1].results[event.index] = event
             case ev.RunCompleted() | ev.RunFailed() | ev.RunAborted():

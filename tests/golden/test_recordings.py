@@ -5,7 +5,9 @@ import dataclasses
 import pytest
 from msgspec.structs import replace
 
-from golden.agents import RECORDED_WORKSPACE, Verdict, fill, order_status
+from golden.agents import RECORDED_WORKSPACE, Verdict, fact_checker, fill, order_status
+from support.runs import agent_for
+from support.server import ScriptedServer
 from turnlog import builtin_tools
 from turnlog.testing import Recording, RequestChangedError
 
@@ -52,3 +54,12 @@ def test_a_hosted_model(release, session, options):
     recording = Recording(release / "recordings.sqlite", session)
     agent = {"tools": [order_status], "system": "Be brief.", **options}
     assert recording.check_sync(output_type=Verdict, **agent) == 4
+
+
+def test_a_sub_agent(release):
+    db = release / "recordings.sqlite"
+    before = db.read_bytes()
+    with ScriptedServer() as server:
+        checker = agent_for(server, db, system="Check.", tools=[order_status])
+        assert Recording(db, "delegating").check_sync(tools=[fact_checker(checker)]) == 2
+    assert (server.requests, db.read_bytes()) == ([], before)
