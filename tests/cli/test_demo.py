@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from support.cli import turnlog, turnlog_json
-from support.needs import ROOT, service
+from support.needs import ROOT
 from support.terminal import Terminal
 
 
@@ -45,9 +45,8 @@ def test_the_demo_at_a_terminal():
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.needs("index")
 def test_installed_outside_the_checkout(source, tmp_path):
-    service("TURNLOG_TEST_INDEX", "the package index, and a 1")
-
     def run(*command):
         env = {key: value for key, value in os.environ.items() if key != "VIRTUAL_ENV"}
         done = subprocess.run(command, env=env, capture_output=True, text=True)

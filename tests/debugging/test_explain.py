@@ -157,6 +157,7 @@ def test_imported_failures_count_though_their_end_is_not_recorded(log, tmp_path)
     }
 
 
+@pytest.mark.needs("data/pi-before-compaction.jsonl.gz")
 def test_an_imported_session_says_what_was_not_recorded(db, log):
     log.import_([shared_file("data/pi-before-compaction.jsonl.gz")])
     [info] = log.sessions(status="imported")

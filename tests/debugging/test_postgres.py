@@ -1,3 +1,5 @@
+import pytest
+
 import turnlog
 from support import logs
 from support.postgres import fresh_database
@@ -20,6 +22,7 @@ def observe(db):
         )
 
 
+@pytest.mark.needs("postgres")
 def test_postgres_tells_the_same_story(db):
     with fresh_database() as url:
         seen = observe(url)

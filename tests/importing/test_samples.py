@@ -17,6 +17,7 @@ SAMPLES = {
     "claude-code-2.0.64-no-request-id.jsonl.gz": (7, 33, 37_172, 214_627, 806),
     "codex-0.66.0.jsonl.gz": (7, 3_828, 0, 22_912, 408),
 }
+pytestmark = pytest.mark.needs(*(f"data/{name}" for name in SAMPLES))
 
 
 def records_of(name):

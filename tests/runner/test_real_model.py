@@ -32,7 +32,7 @@ def get_weather(city: str) -> str:
 
 @pytest.fixture
 def llama():
-    return service("TURNLOG_TEST_LLAMA", "a llama.cpp server")
+    return service("llama")
 
 
 def agent_at(llama, db, **options):

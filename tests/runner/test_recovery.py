@@ -86,6 +86,7 @@ async def test_an_unreachable_server_is_a_network_failure(db):
 
 
 @pytest.mark.parametrize("name", ["gateway-429-empty", "bedrock-too-many-tokens"])
+@pytest.mark.needs("data/provider-errors.json")
 async def test_throttling_is_no_reason_to_compact(db, serve, name):
     server = serve(["One.", sample_error(name), "Two."])
     agent = agent_for(server, db)
@@ -94,6 +95,7 @@ async def test_throttling_is_no_reason_to_compact(db, serve, name):
     assert actions(db) == ["retry"] and "compaction.started" not in types(db)
 
 
+@pytest.mark.needs("data/provider-errors.json")
 async def test_a_billing_error_is_not_read_as_an_overflow(db, serve):
     server = serve(lambda body: sample_error("openrouter-402-max-tokens"))
     result = await agent_for(server, db).run("Go.", session="s")
@@ -101,6 +103,7 @@ async def test_a_billing_error_is_not_read_as_an_overflow(db, serve):
     assert len(server.requests) == 1
 
 
+@pytest.mark.needs("data/provider-errors.json")
 async def test_a_request_above_the_whole_rate_limit_does_not_wait(db, serve):
     too_large = sample_error("groq-413-tpm")
     server = serve(lambda body: too_large if body["model"] == "test-model" else "Hi")
@@ -186,6 +189,7 @@ async def test_a_refused_signature_is_dropped_by_a_repair(db, serve):
     assert (result.text, rules(db)) == ("Two.", ["refused_thinking"])
 
 
+@pytest.mark.needs("data/provider-errors.json")
 async def test_a_rejected_image_is_swapped_for_good(db, serve):
     def screenshot() -> RawImage:
         return RawImage(png(), "shot.png")

@@ -1,5 +1,7 @@
 from contextlib import ExitStack
 
+import pytest
+
 import turnlog
 from support.postgres import Cluster, administer
 from support.server import ScriptedServer, until_sync
@@ -9,6 +11,7 @@ CONNECTIONS = "SELECT count(*) FROM pg_stat_activity WHERE backend_type = 'clien
 VIEWS = ("", "/page", "/events/5", "/outline", "/context", "/explain", "/verify", "/requests/1")
 
 
+@pytest.mark.needs("cluster")
 def test_it_rides_out_a_restart_on_a_few_connections(tmp_path):
     with (
         Cluster() as cluster,

@@ -1,7 +1,6 @@
 """The viewer in Debian's Chromium."""
 
 import re
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from io import BytesIO
 from urllib.parse import quote
@@ -14,7 +13,7 @@ import turnlog
 from support import logs, spending, transcripts
 from support.cli import start
 from support.cli import turnlog as command
-from support.needs import unavailable
+from support.needs import program
 from support.server import Call, Hold, Reply, ScriptedServer
 from support.serving import Served
 from turnlog import testing
@@ -36,7 +35,7 @@ def aside(work, *arguments, **options):
 
 @pytest.fixture(scope="module")
 def browser():
-    chromium = shutil.which("chromium") or unavailable("needs Debian's chromium; see .ci/run")
+    chromium = program("chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
 

@@ -76,6 +76,7 @@ def test_a_moved_log_keeps_its_digests_and_reads_the_same(postgres):
         assert printed(arguments, postgres) == printed(arguments, "log.db"), arguments
 
 
+@pytest.mark.needs("data")
 def test_transcripts_are_imported_once_and_counted_the_same(postgres):
     samples = sorted(shared_file("data").glob("*.jsonl.gz"))
     imported = turnlog_json("import", *samples, "--db", "log.db")

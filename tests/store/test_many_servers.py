@@ -8,6 +8,7 @@ from contextlib import ExitStack, suppress
 from itertools import cycle
 
 import aiohttp
+import pytest
 
 import turnlog
 from support.cli import TURNLOG
@@ -71,6 +72,7 @@ async def follow(http, url, seen):
                 seen.append(json.loads(line[6:])["seq"])
 
 
+@pytest.mark.needs("cluster")
 async def test_every_accepted_message_is_answered_once(tmp_path, monkeypatch):
     monkeypatch.setenv("TURNLOG_TOKEN", "t")
     (tmp_path / "tools.py").write_text(TOOLS)

@@ -97,11 +97,13 @@ def test_a_missing_extra_is_named():
     assert said.endswith("the postgres extra: in turnlog's clone, install '.[postgres]'\n")
 
 
+@pytest.mark.needs("postgres")
 def test_another_encoding_is_refused():
     with fresh_database("TEMPLATE template0 ENCODING 'LATIN1'") as url:
         assert refusal(url).endswith("has the encoding LATIN1; turnlog needs UTF8")
 
 
+@pytest.mark.needs("postgres")
 def test_order_ignores_the_server_s_locale():
     options = "TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en'"
     with fresh_database(options) as url, closing(connect(url, "create")) as db:
@@ -226,6 +228,7 @@ async def test_connections_do_not_grow_with_sessions(location):
     await until(lambda: administer(f"SELECT count(*) {OURS}", location) == [(0,)])
 
 
+@pytest.mark.needs("cluster")
 async def test_an_owner_that_was_cut_off_starts_no_tool_and_recovers_after_a_restart():
     ran, reached, go = [], asyncio.Event(), asyncio.Event()
 

@@ -14,7 +14,7 @@ from support.needs import service
 
 
 def server_url():
-    return service("TURNLOG_TEST_POSTGRES", "a PostgreSQL superuser's URL")
+    return service("postgres")
 
 
 def administer(sql, url=None):
@@ -39,7 +39,7 @@ class Cluster:
     """A server of the test's own, which it may stop and start."""
 
     def __enter__(self):
-        self._bin = Path(service("TURNLOG_TEST_POSTGRES_BIN", "the folder of initdb and pg_ctl"))
+        self._bin = Path(service("cluster"))
         self._user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
         self.folder = Path(tempfile.mkdtemp(prefix="turnlog-cluster."))
         if self._user:
