@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import threading
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -183,9 +183,9 @@ class _SubRuntime(Runtime):
         super().__init__(setup, backend)
         self._sub_agent = agent
 
-    def own(self, session: str, **options: Any) -> AbstractAsyncContextManager[Any]:  # type: ignore[override]
+    def own(self, session: str, *how: Any, **options: Any) -> Any:
         self._sub_agent.session = session
-        return super().own(session, **options)
+        return super().own(session, *how, **options)
 
 
 @contextmanager
