@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 from urllib.parse import urlsplit
@@ -15,6 +16,9 @@ from turnlog.core.models.transports import transport_name
 from turnlog.core.tools.environment import HIDDEN_VARIABLES
 from turnlog.events import ModelChoice
 from turnlog.events.errors import InputError
+
+# Set while planning routes that will never be called, as in a recording's check.
+KEYLESS = ContextVar("turnlog_keyless", default=False)
 
 
 @runtime_checkable
@@ -90,6 +94,8 @@ def plan_routes(
 def _keys(model: str, info: ModelInfo, access: Access) -> dict[str, str]:
     found = {"api_key": access.api_key.strip()} if access.api_key else {}
     HIDDEN_VARIABLES.update(access.key_env)
+    if KEYLESS.get():
+        return {}
     for number, name in enumerate(access.key_env, 1):
         if not (key := os.environ.get(name, "").strip()):
             # A key given in place of its variable's name must not be printed.

@@ -1,6 +1,5 @@
 """A recorded session as a regression test: today's agent meets that day's model responses."""
 
-import asyncio
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AsyncExitStack, closing
 from pathlib import Path
@@ -11,10 +10,11 @@ from msgspec.structs import replace
 
 from turnlog import events as ev
 from turnlog.agent import Agent
+from turnlog.core.blocking import run_blocking
 from turnlog.core.setup import Setup
 from turnlog.core.tools.function import as_tool
 from turnlog.core.tools.mcp import mcp_tools
-from turnlog.events.errors import InputError
+from turnlog.events.errors import InputError, checked_flag
 from turnlog.projections.request import Request
 from turnlog.store import read
 from turnlog.store.commit import commit
@@ -60,7 +60,7 @@ class Recording:
         Sub-agents meet their own recordings, and their requests are checked but not counted.
         """
         __tracebackhide__ = True
-        comparison = Comparison(self._normalise)
+        comparison, yes = Comparison(self._normalise), checked_flag("yes", options.get("yes"))
         async with AsyncExitStack() as stack:
             scratch = TemporaryDirectory(prefix="turnlog-", ignore_cleanup_errors=True)
             folder = Path(stack.enter_context(scratch))
@@ -70,9 +70,7 @@ class Recording:
                 tools += await stack.enter_async_context(mcp_tools(servers))
             if unknown := self._recorded - {tool.spec.name for tool in tools} - self._linked.tools:
                 raise InputError(f"recorded_tools names {min(unknown)!r}, which is not in tools")
-            stage = Stage(
-                comparison, self._linked, folder, self._recorded, bool(options.get("yes"))
-            )
+            stage = Stage(comparison, self._linked, folder, self._recorded, yes)
             options |= {**_OFFLINE, "db": folder / "log.db", "tools": tools}
             self._append(options["db"], self._script.past)
             for turn in self._script.turns:
@@ -82,9 +80,9 @@ class Recording:
         return sum(len(turn.exchanges) for turn in self._script.turns)
 
     def check_sync(self, **options: Any) -> int:
-        """`check`, for code with no event loop."""
+        """`check`, for code that is not async."""
         __tracebackhide__ = True
-        return asyncio.run(self.check(**options))
+        return run_blocking(self.check(**options))
 
     async def _run(self, turn: Turn, stage: Stage, options: dict[str, Any], **given: Any) -> None:
         script, session = self._script, self._session

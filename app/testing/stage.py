@@ -5,11 +5,12 @@ import itertools
 import threading
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from pathlib import Path
 from typing import Any
 
 from turnlog.core.hosting import STAND_IN_FINDERS, Host, StandIn
+from turnlog.core.routes import KEYLESS
 from turnlog.core.runtime import Runtime
 from turnlog.core.setup import Setup
 from turnlog.core.tools.seam import Tool, ToolContext, ToolOutput
@@ -100,7 +101,11 @@ class _Call:
     @asynccontextmanager
     async def stand_in(self, host: Host) -> AsyncIterator[Runtime]:
         agent = _SubAgent(self, host.db)
-        offline = Host(host.make_setup, agent.log, host.mcp, agent.make_runtime)
+        keyless = copy_context()
+        keyless.run(KEYLESS.set, True)
+        offline = Host(
+            lambda: keyless.run(host.make_setup), agent.log, host.mcp, agent.make_runtime
+        )
         async with offline.own_runtime() as runtime:
             yield runtime
         agent.finish()

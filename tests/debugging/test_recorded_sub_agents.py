@@ -295,3 +295,17 @@ async def test_a_test_may_still_put_a_script_or_a_stub_in_its_place(helper, reco
     script = ScriptedModel([testing.Call("broken"), "Answer 0 to Why?"])
     assert await check(asking(Agent(script, db=db, tools=[logs.broken]))) == 2
     assert "warehouse is down" in str(script.requests[1])
+
+
+@pytest.mark.parametrize("key_env", [(), ("KEY_A", "KEY_B")])
+async def test_no_key_is_needed(server, record, check, db, monkeypatch, key_env):
+    async def ask() -> str:
+        async with Agent("openai/test", db=db, transport="direct", key_env=key_env) as agent:
+            return (await agent.run("Why?")).text
+
+    with monkeypatch.context() as then:
+        then.setenv("OPENAI_BASE_URL", server.url)
+        for name in key_env or ["OPENAI_API_KEY"]:
+            then.setenv(name, f"secret-{name}")
+        await record(ask)
+    assert await check(ask) == 2

@@ -11,6 +11,7 @@ import pytest
 from support.runs import MODEL, agent_for, logged, types
 from support.server import Call, Hold, Reply, until, until_sync
 from turnlog import InputError
+from turnlog.testing import Recording
 
 
 async def test_it_answers_and_its_tools_see_the_callers_variables(db, serve):
@@ -26,6 +27,7 @@ async def test_it_answers_and_its_tools_see_the_callers_variables(db, serve):
         with pytest.raises(InputError, match="the prompt is empty"):
             agent.run_sync("")
     assert logged(db, "tool.finished")[0].text == "Zoë"
+    assert Recording(db, "s").check_sync(tools=[who]) == 3
 
 
 async def test_it_refuses_to_wait_for_a_run_on_the_loop_that_it_holds_up(db, serve):

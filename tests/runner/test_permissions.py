@@ -6,6 +6,7 @@ import turnlog
 from support.runs import agent_for, logged, types
 from support.server import Call
 from turnlog import InputError, builtin_tools, tool
+from turnlog.testing import Recording
 
 NOT_A_FLAG = ["no", "false", "0", [0], [False], {0: "no"}, 2, -1]
 TOUCH = Call("bash", {"command": "touch ran"})
@@ -41,6 +42,8 @@ async def test_only_a_flag_approves(db, paying, paid, value):
         await paying().resume("s", approve=value)
     with pytest.raises(InputError, match="yes must be True or False"):
         paying(yes=value)
+    with pytest.raises(InputError, match="yes must be True or False"):
+        await Recording(db, "s").check(yes=value)
     with turnlog.open(db) as log, pytest.raises(InputError, match="content must be True or False"):
         log.export(db.with_name("spans.json"), "otlp", content=value)
     assert (paid, types(db)[-1]) == ([], "approval.requested")

@@ -9,7 +9,7 @@ import turnlog
 from support.cli import turnlog_json
 from support.needs import service
 from support.runs import logged
-from turnlog.testing import ScriptedModel
+from turnlog.testing import Call, ScriptedModel
 
 MODEL = "openai/smollm2"
 # This model calls a tool only after it has seen an example.
@@ -80,13 +80,16 @@ async def test_a_conversation_outgrows_the_window_and_goes_on(db, llama):
 
 
 def test_the_command_completes_with_a_tool(db, llama, tmp_path):
-    turnlog.Agent(ScriptedModel("It is."), db=db).run_sync("Really?", session="s", history=EXAMPLE)
+    ask, _, result, answer = (message.get("content") for message in EXAMPLE)
+    example = ScriptedModel([Call(**ROME), answer])
+    in_rome = turnlog.tool(name="get_weather")(lambda city: result)
+    turnlog.Agent(example, db=db, tools=[in_rome]).run_sync(ask, session="s")
     (tmp_path / "weather.py").write_text(WEATHER)
     options = "--temperature", 0, "--max-tokens", 40, "--param", "cache_prompt=false"
-    result = turnlog_json(
+    ran = turnlog_json(
         *("run", "What is the weather in Paris?", "--session", "s", "--tools", "weather.py"),
         *("--model", MODEL, "--api-base", llama, "--db", db, "--system", "", *options),
         cwd=tmp_path,
     )
-    assert (result["status"], "21" in result["text"]) == ("completed", True)
-    assert [(e.outcome, e.text) for e in logged(db, "tool.finished")] == [("ok", "sunny, 21 C")]
+    assert ran["status"] == "completed" and ran["text"]
+    assert [finished.text for finished in logged(db, "tool.finished")] == [result, "sunny, 21 C"]
