@@ -18,7 +18,7 @@ FAULTS = {"kill -9", "SIGSTOP", "SIGTERM", "database restart"}
 
 
 def chaos(store, folder):
-    options = "--stores", store, "--faults", "16", "--seed", "1", "--keep", folder
+    options = "--stores", store, "--faults", "24", "--seed", "1", "--keep", folder
     done = subprocess.run(
         [sys.executable, CHAOS, *options, "--json", folder / "figures.json"],
         capture_output=True,

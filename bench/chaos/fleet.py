@@ -18,6 +18,8 @@ OPEN_FILES = 128
 MEAN_PAUSE = 0.6  # seconds between faults
 STOP_SECONDS = 90  # a server may have to wait for the write lock of one that is frozen
 
+# Shuffled and dealt, so that a short run meets each kind.
+_DECK = ["kill -9"] * 5 + ["SIGSTOP"] * 3 + ["SIGTERM"] * 3 + ["database restart"]
 _OPTIONS = (
     *("--model", "openai/chaos", "--context-window", str(WINDOW), "--max-tokens", "200"),
     *("--tools", str(Path(__file__).with_name("tools.py")), "--system", "Serve."),
@@ -38,6 +40,7 @@ class Fleet:
         self.problems: list[str] = []
         self._folder, self._cluster, self._provider, self._dice = folder, cluster, provider, dice
         self._servers = [Server() for _ in range(SERVERS)]
+        self._deck: list[str] = []
         self._under_way: set[asyncio.Task] = set()
 
     async def __aenter__(self) -> None:
@@ -62,9 +65,8 @@ class Fleet:
     async def strike(self) -> None:
         """One fault, a moment after the last. That one may still be under way."""
         await asyncio.sleep(self._dice.expovariate(1 / MEAN_PAUSE))
-        [fault] = self._dice.choices(
-            ["kill -9", "SIGSTOP", "SIGTERM", "database restart"], [40, 30, 22, 8]
-        )
+        self._deck = self._deck or self._dice.sample(_DECK, len(_DECK))
+        fault = self._deck.pop()
         healthy = await self._healthy(2)
         self.faults[fault] += 1
         server = self._dice.choice(healthy)
