@@ -21,7 +21,7 @@ if TYPE_CHECKING:
         TurnlogError,
     )
     from turnlog.log import Log, open
-    from turnlog.projections.usage import Usage
+    from turnlog.projections.session.usage import Usage
 
 __all__ = [
     "Agent",
@@ -57,7 +57,7 @@ _HOMES = {
     "core.tools.seam": ("RawImage", "ToolContext"),
     "events": ("Record",),
     "events.errors": ("InputError", "QueueFullError", "RunError", "StoreError", "TurnlogError"),
-    "projections.usage": ("Usage",),
+    "projections.session.usage": ("Usage",),
 }
 
 if not TYPE_CHECKING:

@@ -16,7 +16,7 @@ from turnlog.core.setup import Setup
 from turnlog.core.waits import Wait
 from turnlog.events import RunStopping
 from turnlog.events.errors import StoreError
-from turnlog.projections.state import SessionState
+from turnlog.projections.session.state import SessionState
 from turnlog.store import inbox, read
 from turnlog.store.backend import Backend
 

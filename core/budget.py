@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from turnlog.projections.state import SessionState
+from turnlog.projections.session.state import SessionState
 
 MAX_RESERVE = 20_000
 MAX_KEPT = 20_000

@@ -10,7 +10,7 @@ from turnlog.core.models.transports import make_transport
 from turnlog.core.routes import Route
 from turnlog.events import CallEnded, ModelFailed
 from turnlog.events.errors import StoreError
-from turnlog.projections import render
+from turnlog.projections.requests import render
 from turnlog.store import read
 from turnlog.store.backend import Backend
 from turnlog.store.journal import Journal

@@ -4,9 +4,9 @@ from typing import Literal
 
 from turnlog.core import budget
 from turnlog.events import CompactionStarted
-from turnlog.projections import wording
-from turnlog.projections.size import text_tokens
-from turnlog.projections.state import SessionState
+from turnlog.projections.session import wording
+from turnlog.projections.session.size import text_tokens
+from turnlog.projections.session.state import SessionState
 
 MIN_PIECE = 200  # characters
 _FRAMING_TOKENS = text_tokens(wording.SUMMARY_INSTRUCTIONS) + 50

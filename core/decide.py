@@ -12,8 +12,8 @@ from turnlog.core import budget, compaction, inbound, recovery
 from turnlog.core.repair import repairs
 from turnlog.core.requests import answer_request, summary_request
 from turnlog.core.tooling import decide_approval, decide_tools
-from turnlog.projections.run import Run
-from turnlog.projections.state import SessionState
+from turnlog.projections.session.run import Run
+from turnlog.projections.session.state import SessionState
 
 POLICY = 1  # raise it whenever the same state can lead to another decision
 

@@ -10,8 +10,8 @@ from typing import Literal
 from msgspec.structs import replace
 
 from turnlog.events import InputAdded, InputQueued
-from turnlog.projections.state import SessionState
-from turnlog.projections.work import Queued
+from turnlog.projections.session.state import SessionState
+from turnlog.projections.session.work import Queued
 
 
 def steering(state: SessionState) -> InputAdded | None:

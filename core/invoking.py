@@ -12,7 +12,7 @@ from turnlog.core.tooling import UNKNOWN, arguments_of
 from turnlog.core.tools.seam import Tool, ToolContext, ToolOutput
 from turnlog.core.tools.threads import in_thread
 from turnlog.events import ToolFinished
-from turnlog.projections.wording import cut_text
+from turnlog.projections.session.wording import cut_text
 from turnlog.store.journal import Journal
 from turnlog.store.masking import Mask
 

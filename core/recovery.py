@@ -13,8 +13,8 @@ from turnlog.core import budget, compaction
 from turnlog.core.repair import content, size
 from turnlog.core.requests import best_key
 from turnlog.events import AttemptStarted, Cause, Event, ModelFailed, RunFailed
-from turnlog.projections.run import Run
-from turnlog.projections.state import SessionState
+from turnlog.projections.session.run import Run
+from turnlog.projections.session.state import SessionState
 
 MAX_BACKOFF = 30.0  # seconds
 MAX_RETRY_AFTER = 120.0  # a longer wait is a reason to fall back or fail

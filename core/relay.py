@@ -15,8 +15,8 @@ from turnlog.core.result import RunResult
 from turnlog.core.tasks import is_stop
 from turnlog.events.deltas import FIRST_CALL, REASONING, TEXT, Delta, piece_to_event
 from turnlog.events.errors import InputError
-from turnlog.projections.reply_stream import ReplyStream
-from turnlog.projections.state import SessionState
+from turnlog.projections.reply.stream import ReplyStream
+from turnlog.projections.session.state import SessionState
 from turnlog.store.journal import Committed
 
 

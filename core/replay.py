@@ -9,9 +9,9 @@ from turnlog import events as ev
 from turnlog.core.decide import POLICY, decide
 from turnlog.events.base import plain_fields
 from turnlog.events.errors import DamagedLogError, IllegalEventError
-from turnlog.projections import render
 from turnlog.projections.machine import NOTES
-from turnlog.projections.state import SessionState
+from turnlog.projections.requests import render
+from turnlog.projections.session.state import SessionState
 
 _DECISIONS = (
     ev.ModelRequested,

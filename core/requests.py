@@ -4,10 +4,10 @@ from typing import Any
 
 from turnlog.core import budget
 from turnlog.events import ModelRequested
-from turnlog.projections import render
-from turnlog.projections.run import Run
-from turnlog.projections.size import text_tokens
-from turnlog.projections.state import SessionState
+from turnlog.projections.requests import render
+from turnlog.projections.session.run import Run
+from turnlog.projections.session.size import text_tokens
+from turnlog.projections.session.state import SessionState
 
 # These shape an answer, and would spoil a summary or be refused without tools.
 _NOT_FOR_SUMMARIES = {

@@ -8,9 +8,9 @@ import msgspec
 
 from turnlog.events import Cause, RunAborted, RunFailed, ToolCall
 from turnlog.events.errors import RunError
-from turnlog.projections.reply_stream import visible_text
-from turnlog.projections.state import SessionState
-from turnlog.projections.usage import Usage
+from turnlog.projections.reply.stream import visible_text
+from turnlog.projections.session.state import SessionState
+from turnlog.projections.session.usage import Usage
 
 
 class Failure(msgspec.Struct, frozen=True):

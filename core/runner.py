@@ -18,7 +18,7 @@ from turnlog.core.setup import Approver, Setup
 from turnlog.core.tasks import CLEAN_UP_SECONDS, is_stop, to_the_end
 from turnlog.core.tools.output import OutputType
 from turnlog.core.waits import Wait
-from turnlog.projections.reply_stream import visible_text
+from turnlog.projections.reply.stream import visible_text
 from turnlog.store.inbox import Letter
 from turnlog.store.journal import Journal
 

@@ -3,7 +3,7 @@
 from turnlog.core.setup import Setup
 from turnlog.core.tools.seam import Tool
 from turnlog.events import ApprovalDecided, Options
-from turnlog.projections.state import SessionState
+from turnlog.projections.session.state import SessionState
 
 
 def unfit_tools(

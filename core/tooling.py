@@ -10,7 +10,7 @@ from turnlog.events import (
     ToolFinished,
     ToolStarted,
 )
-from turnlog.projections.state import SessionState
+from turnlog.projections.session.state import SessionState
 
 UNKNOWN = "Its outcome is unknown: it may or may not have had its effect. Check before a repeat."
 

@@ -9,8 +9,8 @@ from msgspec import Struct, field
 from turnlog.events import ApprovalDecided, Event, Record, ToolStarted, codec
 from turnlog.events.deltas import Delta, Piece
 from turnlog.events.errors import InputError
-from turnlog.projections.state import SessionState
-from turnlog.projections.tables import Rows
+from turnlog.projections.reports.tables import Rows
+from turnlog.projections.session.state import SessionState
 from turnlog.store import chain
 from turnlog.store.masking import Mask
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any
 
-from turnlog.projections.tables import TABLES, Row, Rows
+from turnlog.projections.reports.tables import TABLES, Row, Rows
 from turnlog.store.appender import Append
 from turnlog.store.database import ConflictError, Database
 

@@ -8,7 +8,7 @@ from typing import Any
 from turnlog.events import Parent, Record, codec
 from turnlog.events.deltas import Delta, piece_to_event
 from turnlog.events.errors import DamagedLogError, IllegalEventError, InputError
-from turnlog.projections.state import SessionState
+from turnlog.projections.session.state import SessionState
 from turnlog.store import chain
 from turnlog.store.appender import Appender, Session, check_name
 from turnlog.store.database import Database

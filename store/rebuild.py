@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from turnlog.projections.state import SessionState
-from turnlog.projections.tables import Rows
+from turnlog.projections.reports.tables import Rows
+from turnlog.projections.session.state import SessionState
 from turnlog.store import read
 from turnlog.store.appender import Session
 from turnlog.store.commit import write_rows

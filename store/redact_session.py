@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from turnlog import events as ev
 from turnlog.events import codec
 from turnlog.events.deltas import FIRST_CALL, Delta, seal
-from turnlog.projections import render
-from turnlog.projections.state import SessionState
+from turnlog.projections.requests import render
+from turnlog.projections.session.state import SessionState
 from turnlog.store import chain, commit, read
 from turnlog.store.appender import Session
 from turnlog.store.database import Database

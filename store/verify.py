@@ -8,7 +8,7 @@ import msgspec
 
 from turnlog.events import codec
 from turnlog.events.errors import DamagedLogError, InputError, StoreError
-from turnlog.projections.tables import TABLES
+from turnlog.projections.reports.tables import TABLES
 from turnlog.store import blobs, read, verify_heads
 from turnlog.store.appender import Session
 from turnlog.store.database import Database

@@ -6,9 +6,9 @@ from typing import Any
 from turnlog import events as ev
 from turnlog.events import codec
 from turnlog.events.errors import DamagedLogError, TurnlogError
-from turnlog.projections import render
-from turnlog.projections.state import SessionState
-from turnlog.projections.tables import Rows
+from turnlog.projections.reports.tables import Rows
+from turnlog.projections.requests import render
+from turnlog.projections.session.state import SessionState
 from turnlog.store import chain, read
 from turnlog.store.appender import Session
 from turnlog.store.blobs import image_keys, may_hold_images

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from turnlog.log import Log
-    from turnlog.projections.state import SessionState
+    from turnlog.projections.session.state import SessionState
 
 
 class _Command(click.Command):

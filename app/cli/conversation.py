@@ -26,7 +26,7 @@ from turnlog.cli.terminal import ctrl_c_cancels
 from turnlog.cli.text import cost_of, counted, harmless, spent
 from turnlog.core.result import RunResult, awaited_request
 from turnlog.events.errors import InputError, StoreError
-from turnlog.projections.state import SessionState
+from turnlog.projections.session.state import SessionState
 from turnlog.store import read
 from turnlog.store.appender import check_name
 from turnlog.store.database import connect

@@ -12,8 +12,8 @@ from turnlog.core.models.catalog import ModelSettings
 from turnlog.core.models.seam import Endpoint
 from turnlog.events import ModelFailed, ModelResponded
 from turnlog.events.deltas import Piece
-from turnlog.projections.request import Request
-from turnlog.projections.size import BYTES_PER_TOKEN
+from turnlog.projections.requests.request import Request
+from turnlog.projections.session.size import BYTES_PER_TOKEN
 from turnlog.testing.scripted import Call, Fail, Reply, ScriptedModel, Step
 
 PROMPT = "Some customers were charged twice last night. Find out why, and fix it."

@@ -24,7 +24,7 @@ def explain_(
     if as_json:
         return print_json(found)
     from turnlog.cli.explain_text import Page
-    from turnlog.projections.diagnosis import Explanation
+    from turnlog.projections.diagnosis.story import Explanation
 
     page = Page(console(), full, db)
     return page.story(found) if isinstance(found, Explanation) else page.overview(found)

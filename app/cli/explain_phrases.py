@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from turnlog.cli.text import dollars, duration, one_line
-from turnlog.projections.diagnosis_failures import Failure
+from turnlog.projections.diagnosis.failures import Failure
 
 
 def where(alike: Sequence[Failure]) -> str:

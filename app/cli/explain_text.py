@@ -7,15 +7,15 @@ from typing import TypeVar
 from rich.console import Console
 from rich.text import Text
 
-from turnlog.cli import explain_phrases as phrase
+from turnlog.cli import explain_phrases
 from turnlog.cli.common import db_option
 from turnlog.cli.hints import Hints
 from turnlog.cli.styles import STYLES, styled
 from turnlog.cli.text import counted, duration, one_line, spent, when
 from turnlog.log.debugging_failures import RecentFailures
-from turnlog.projections.diagnosis import Explanation, RunStory
-from turnlog.projections.diagnosis_context import Compaction, Window
-from turnlog.projections.diagnosis_failures import Failure
+from turnlog.projections.diagnosis.context import Compaction, Window
+from turnlog.projections.diagnosis.failures import Failure
+from turnlog.projections.diagnosis.story import Explanation, RunStory
 
 T = TypeVar("T")
 SHOWN = 3  # of each kind, without --full
@@ -92,13 +92,13 @@ class Page:
             self._out.print()
             title = styled((last.cause, "bold red"), f": {last.meaning}")
             self._row(f"✗ #{last.seq}", title, "bold red")
-            self._row("  where", phrase.where(alike))
+            self._row("  where", explain_phrases.where(alike))
             self._row("  message", self._clip(last.message, 2))
             if partial := next((f.partial for f in reversed(alike) if f.partial), ""):
                 self._row("  partial", styled((self._clip(partial, 2), "italic")))
-            self._row("  then", phrase.then(alike))
+            self._row("  then", explain_phrases.then(alike))
             if last.kind != "fork" and (last.call or last.run is None):
-                self._row("  lost", phrase.lost(alike))
+                self._row("  lost", explain_phrases.lost(alike))
             if last.advice not in advised:
                 advised.add(last.advice)
                 self._row("  advice", last.advice)
@@ -110,18 +110,22 @@ class Page:
             )
             counts = f"{outcomes} of {counted(tool.calls, 'call')}"
             self._row(
-                "tool", f"{one_line(tool.name)}: {counts} ({phrase.seqs(tool.seqs)})", "yellow"
+                "tool",
+                f"{one_line(tool.name)}: {counts} ({explain_phrases.seqs(tool.seqs)})",
+                "yellow",
             )
             self._row("", styled((self._clip(tool.message), "dim")))
         for loop in self._latest(
             [*{(x.name, x.arguments): x for x in told.loops}.values()], "loops"
         ):
             call = one_line(f"{loop.name} {loop.arguments}", 40)
-            repeats = f"{len(loop.seqs)} times with one result ({phrase.seqs(loop.seqs)})"
+            repeats = f"{len(loop.seqs)} times with one result ({explain_phrases.seqs(loop.seqs)})"
             self._row("loop", f"{call}: {repeats}", "yellow")
         for repair in self._latest(told.repairs, "kinds of repair"):
             self._row(
-                "repair", f"{repair.rule} ({phrase.seqs(repair.seqs)}): {repair.reason}", "yellow"
+                "repair",
+                f"{repair.rule} ({explain_phrases.seqs(repair.seqs)}): {repair.reason}",
+                "yellow",
             )
         for notice in self._latest(told.notices, "notes"):
             self._row("note", self._clip(f"#{notice.seq} {notice.message}", 2), "yellow")

@@ -85,7 +85,7 @@ def _print_check(result: "ReplayCheck") -> None:
 
     from turnlog.cli.sessions_text import diff_lines, shortened
     from turnlog.cli.styles import styled
-    from turnlog.projections.excerpts import line_diff
+    from turnlog.projections.requests.excerpts import line_diff
 
     checked = (
         f"{counted(result.decisions, 'decision')} and {counted(result.requests, 'request')} made"

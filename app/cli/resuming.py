@@ -15,8 +15,8 @@ from turnlog.core.tools.mcp import name_prefix
 from turnlog.core.tools.output import OutputType
 from turnlog.events import ModelChoice
 from turnlog.events.errors import InputError
-from turnlog.projections.reply_stream import visible_text
-from turnlog.projections.state import SessionState
+from turnlog.projections.reply.stream import visible_text
+from turnlog.projections.session.state import SessionState
 
 _LIMITS = (
     *("max_turns", "max_retries", "max_repeats", "retry_delay", "max_cost"),

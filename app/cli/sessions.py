@@ -134,7 +134,7 @@ def request_(
         return print_json(found)
     from turnlog.cli.sessions_text import block, change_lines, message_block
     from turnlog.cli.styles import styled
-    from turnlog.projections.excerpts import tool_text
+    from turnlog.projections.requests.excerpts import tool_text
 
     if isinstance(found, dict):
         model, messages, tools = (found.pop(name) for name in ("model", "messages", "tools"))

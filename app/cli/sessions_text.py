@@ -8,8 +8,8 @@ from rich.text import Text
 
 from turnlog.cli.styles import STYLES, styled
 from turnlog.cli.text import one_line
-from turnlog.projections.excerpts import line_diff, message_text
-from turnlog.projections.request_diff import Change
+from turnlog.projections.requests.diff import Change
+from turnlog.projections.requests.excerpts import line_diff, message_text
 
 HEAD_LINES, TAIL_LINES, LINE = 14, 6, 100
 _PARTS = {

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from turnlog.projections.usage import Usage
+    from turnlog.projections.session.usage import Usage
 
 # Control characters and direction overrides become visible; tabs and line ends stay.
 _VISIBLE = {

@@ -73,8 +73,8 @@ def usage_(
 
 def _write_csv(report: Any, cache: bool) -> None:
     from turnlog.cli.sheets import write_csv
-    from turnlog.projections.cache import CacheMiss
-    from turnlog.projections.spend import Group, ToolRow, UsageRow
+    from turnlog.projections.reports.cache.misses import CacheMiss
+    from turnlog.projections.reports.spend import Group, ToolRow, UsageRow
 
     columns: Sequence[str]
     if cache:

@@ -5,12 +5,12 @@ from datetime import datetime
 
 import click
 
-from turnlog.cli import usage_chart as chart
+from turnlog.cli import usage_chart
 from turnlog.cli.text import counted, dollars, duration, one_line
 from turnlog.cli.usage_chart import UNKNOWN, Line, compact, percent
-from turnlog.projections.cache import CacheMiss, CacheReport
-from turnlog.projections.periods import zone_named
-from turnlog.projections.spend import Group, ToolReport, ToolRow, UsageReport, UsageRow
+from turnlog.projections.reports.cache.misses import CacheMiss, CacheReport
+from turnlog.projections.reports.periods import zone_named
+from turnlog.projections.reports.spend import Group, ToolReport, ToolRow, UsageReport, UsageRow
 
 
 def show_usage(report: UsageReport, speed: bool) -> None:
@@ -20,14 +20,16 @@ def show_usage(report: UsageReport, speed: bool) -> None:
     if report.by:
         (_speed_chart if speed else _cost_chart)(report)
         click.echo()
-    chart.show_facts(_facts(total))
+    usage_chart.show_facts(_facts(total))
     if not report.by:
-        chart.show_hint("Break it down with --by day, --by model or --by tool, or see --cache.")
+        usage_chart.show_hint(
+            "Break it down with --by day, --by model or --by tool, or see --cache."
+        )
     return None
 
 
 def _cost_chart(report: UsageReport) -> None:
-    money = chart.money_column(row.cost for row in report.rows)
+    money = usage_chart.money_column(row.cost for row in report.rows)
     total = report.overall
     partial = bool(total.cost is not None and (total.unreported_calls or total.unpriced_calls))
 
@@ -43,11 +45,11 @@ def _cost_chart(report: UsageReport) -> None:
         for labels, row in zip(_labels(report.by, report.rows), report.rows, strict=True)
     ]
     header = ["calls", "prompt", "cached", "output", "cost" + " " * partial]
-    chart.show_chart(Line(report.by, header), lines, figures(total))
+    usage_chart.show_chart(Line(report.by, header), lines, figures(total))
 
 
 def _speed_chart(report: UsageReport) -> None:
-    money = chart.money_column(row.failed_cost for row in report.rows)
+    money = usage_chart.money_column(row.failed_cost for row in report.rows)
 
     def figures(row: UsageRow) -> list[str]:
         more = row.failed_cost is not None and row.failed_calls_without_cost
@@ -65,7 +67,7 @@ def _speed_chart(report: UsageReport) -> None:
         for labels, row in zip(_labels(report.by, report.rows), report.rows, strict=True)
     ]
     header = ["failed", "cost", "1st token", "p95", "tok/s", "p95"]
-    chart.show_chart(Line(report.by, header), lines, figures(report.overall))
+    usage_chart.show_chart(Line(report.by, header), lines, figures(report.overall))
 
 
 def _facts(total: UsageRow) -> Iterator[tuple[str, str]]:
@@ -110,20 +112,20 @@ def show_tools(report: ToolReport) -> None:
         for labels, row in zip(_labels(report.by, report.rows), report.rows, strict=True)
     ]
     header = ["calls", "errors", "time", "median", "p95", "tokens"]
-    chart.show_chart(Line(report.by, header), lines, figures(total))
+    usage_chart.show_chart(Line(report.by, header), lines, figures(total))
     notes = ["Tokens are an estimate of what the results added to the context."]
     if total.not_run:
         notes.append(f"Denied or skipped: {counted(total.not_run, 'call')}.")
     if total.unknown:
         notes.append(f"Outcome unknown: {counted(total.unknown, 'call')}.")
-    return chart.show_hint(" ".join(notes))
+    return usage_chart.show_hint(" ".join(notes))
 
 
 def show_cache(report: CacheReport, timezone: str | None) -> None:
     if not report.misses:
         return click.echo("No cache misses found.")
     zone, session = zone_named(timezone), None
-    money = chart.money_column([report.extra_cost])
+    money = usage_chart.money_column([report.extra_cost])
     for miss in report.misses:
         if miss.session != session:
             session = miss.session
@@ -134,7 +136,7 @@ def show_cache(report: CacheReport, timezone: str | None) -> None:
             f"  {money(miss.extra_cost):>8}  {click.style(_words(miss.cause), fg='yellow')}"
         )
         if miss.cause != "unknown":
-            click.secho("\n".join(chart.wrapped(miss.detail, 20)), dim=True)
+            click.secho("\n".join(usage_chart.wrapped(miss.detail, 20)), dim=True)
     lines = [
         Line(
             [_words(row.cause)],
@@ -145,17 +147,19 @@ def show_cache(report: CacheReport, timezone: str | None) -> None:
     ]
     total = [f"{len(report.misses):,}", compact(report.missed_tokens), money(report.extra_cost)]
     click.echo()
-    chart.show_chart(Line(["cause"], ["misses", "tokens", "extra cost"]), lines, total)
+    usage_chart.show_chart(Line(["cause"], ["misses", "tokens", "extra cost"]), lines, total)
     reasons = dict.fromkeys(miss.detail for miss in report.misses if miss.cause == "unknown")
     if reasons:
-        chart.show_hint(f"Where the cause is unknown, {', or '.join(reasons)}.")
+        usage_chart.show_hint(f"Where the cause is unknown, {', or '.join(reasons)}.")
     if report.unpriced_misses:
-        chart.show_hint(f"With no known price for the cache: {report.unpriced_misses:,} of these.")
+        usage_chart.show_hint(
+            f"With no known price for the cache: {report.unpriced_misses:,} of these."
+        )
     return None
 
 
 def _labels(by: Sequence[str], rows: Sequence[Group]) -> list[list[str]]:
-    models = chart.short_models(row.model for row in rows if isinstance(row.model, str))
+    models = usage_chart.short_models(row.model for row in rows if isinstance(row.model, str))
 
     def label(name: str, value: str | None) -> str:
         if value is None:

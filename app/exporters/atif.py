@@ -9,7 +9,7 @@ import msgspec
 from turnlog import events as ev
 from turnlog.events.base import iso_time
 from turnlog.exporters.steps import Step, Steps, ToolUse
-from turnlog.projections.usage import Usage, count_call, count_tokens
+from turnlog.projections.session.usage import Usage, count_call, count_tokens
 from turnlog.store import read
 from turnlog.store.appender import Session
 from turnlog.store.database import Database

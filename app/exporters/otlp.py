@@ -17,7 +17,7 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 from turnlog.events.errors import InputError, TurnlogError
 from turnlog.exporters.spans import Spans
 from turnlog.exporters.steps import Steps
-from turnlog.projections.rollup import Rollup
+from turnlog.projections.reports.rollup import Rollup
 from turnlog.store import read
 from turnlog.store.appender import Session
 from turnlog.store.database import Database

@@ -11,10 +11,10 @@ from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
 from turnlog import events as ev
-from turnlog.exporters import span_attributes as describe
+from turnlog.exporters import span_attributes
 from turnlog.exporters.steps import Run, Step, Steps, ToolUse
-from turnlog.projections.rollup import Place, Rollup
-from turnlog.projections.spend import TOOL_ERRORS
+from turnlog.projections.reports.rollup import Place, Rollup
+from turnlog.projections.reports.spend import TOOL_ERRORS
 
 
 class Spans:
@@ -52,9 +52,9 @@ class Spans:
     ) -> ReadableSpan:
         name = steps.imported.format if steps.imported and run is None else "turnlog"
         calls = [step for step in own if step.counted]
-        attributes = describe.invocation(name, run, calls[0] if calls else None)
+        attributes = span_attributes.invocation(name, run, calls[0] if calls else None)
         if self._content and run:
-            attributes |= describe.instructions(system, steps.tools.values())
+            attributes |= span_attributes.instructions(system, steps.tools.values())
         caller: tuple[object, ...] | None = None
         if above := self._rollup.parent(place):
             caller = (above[0], run.started.parent.call) if run and run.started.parent else above
@@ -73,9 +73,9 @@ class Spans:
             summary = step.request is not None and step.request.purpose == "summary"
             failed = step.ending if isinstance(step.ending, ev.ModelFailed) else None
             if step.counted:
-                attributes = describe.chat(step)
+                attributes = span_attributes.chat(step)
                 if self._content:
-                    attributes |= describe.messages([] if summary else unsent, step)
+                    attributes |= span_attributes.messages([] if summary else unsent, step)
                 times = step.time, step.ended or step.time
                 failure = (failed.cause, failed.message) if failed else None
                 key = place[0], step.seq
@@ -90,7 +90,7 @@ class Spans:
         start = use.started or use.ended or step.ended or step.time
         end = start if use.outcome == "unknown" else use.ended or start
         failure = (use.outcome, "") if use.outcome in TOOL_ERRORS else None
-        key, attributes = (place[0], use.key), describe.tool(use, content=self._content)
+        key, attributes = (place[0], use.key), span_attributes.tool(use, content=self._content)
         return self._span(place, key, place, use.call.name, (start, end), attributes, failure)
 
     def _span(

@@ -8,8 +8,8 @@ import msgspec
 from turnlog.events import Message, SessionForked
 from turnlog.events.errors import DamagedLogError, InputError
 from turnlog.importers.transcript import Transcript
-from turnlog.projections.context import Entry
-from turnlog.projections.state import SessionState
+from turnlog.projections.session.context import Entry
+from turnlog.projections.session.state import SessionState
 from turnlog.store import chain, read
 from turnlog.store.appender import Appender, Session, check_name
 from turnlog.store.commit import commit

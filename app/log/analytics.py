@@ -11,9 +11,9 @@ from turnlog.events.errors import InputError
 from turnlog.log.analytics_scope import Scope
 from turnlog.log.analytics_sources import MODEL_CALLS, TOOL_CALLS, Source
 from turnlog.log.base import Base
-from turnlog.projections.periods import PERIODS, Moment
-from turnlog.projections.rollup import Owner
-from turnlog.projections.spend import (
+from turnlog.projections.reports.periods import PERIODS, Moment
+from turnlog.projections.reports.rollup import Owner
+from turnlog.projections.reports.spend import (
     ToolReport,
     ToolRow,
     UsageReport,
@@ -23,7 +23,7 @@ from turnlog.projections.spend import (
 )
 
 if TYPE_CHECKING:
-    from turnlog.projections.cache import CacheReport
+    from turnlog.projections.reports.cache.misses import CacheReport
 
 Row = TypeVar("Row", UsageRow, ToolRow)
 

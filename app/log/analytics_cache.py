@@ -6,7 +6,7 @@ from math import fsum
 from turnlog.core.models.catalog import describe
 from turnlog.events import Rates, Tokens
 from turnlog.log.analytics_scope import Scope
-from turnlog.projections import cache
+from turnlog.projections.reports.cache import misses as cache
 from turnlog.store import read
 from turnlog.store.database import Database
 

@@ -10,9 +10,9 @@ import msgspec
 
 from turnlog.events.errors import InputError
 from turnlog.log.analytics_sources import Source
-from turnlog.projections import periods
-from turnlog.projections.rollup import Origin, Owner, Place, Rollup
-from turnlog.projections.spend import Tally
+from turnlog.projections.reports import periods
+from turnlog.projections.reports.rollup import Origin, Owner, Place, Rollup
+from turnlog.projections.reports.spend import Tally
 from turnlog.store import read
 from turnlog.store.database import Database
 

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from turnlog.projections.periods import DAY
-from turnlog.projections.spend import COST_UNITS, TOOL_ERRORS
+from turnlog.projections.reports.periods import DAY
+from turnlog.projections.reports.spend import COST_UNITS, TOOL_ERRORS
 
 
 class Source(NamedTuple):

@@ -8,9 +8,9 @@ from turnlog.events.errors import InputError
 from turnlog.log.debugging_failures import RecentFailures, recent_failures
 from turnlog.log.sessions import Sessions
 from turnlog.log.sessions_list import SessionInfo, session_info
-from turnlog.projections.diagnosis import Diagnosis, Explanation
-from turnlog.projections.periods import Moment, milliseconds
-from turnlog.projections.state import SessionState
+from turnlog.projections.diagnosis.story import Diagnosis, Explanation
+from turnlog.projections.reports.periods import Moment, milliseconds
+from turnlog.projections.session.state import SessionState
 from turnlog.store import chain, read
 from turnlog.store.appender import Appender, Session, check_name
 from turnlog.store.commit import commit

@@ -7,7 +7,7 @@ import msgspec
 
 from turnlog.events import CallImported, MessageImported
 from turnlog.log.sessions_list import moment
-from turnlog.projections.excerpts import excerpt
+from turnlog.projections.requests.excerpts import excerpt
 from turnlog.store import read
 from turnlog.store.database import Database
 

@@ -9,10 +9,10 @@ from turnlog.events.base import EVENT_TYPES
 from turnlog.events.errors import DamagedLogError, InputError
 from turnlog.log.base import Base
 from turnlog.log.sessions_list import SessionInfo, list_sessions
-from turnlog.projections import render
-from turnlog.projections.request_diff import RequestDiff, request_diff
-from turnlog.projections.snapshot import Snapshot, snapshot
-from turnlog.projections.state import SessionState
+from turnlog.projections.requests import render
+from turnlog.projections.requests.diff import RequestDiff, request_diff
+from turnlog.projections.session.state import SessionState
+from turnlog.projections.transcript.snapshot import Snapshot, snapshot
 from turnlog.store import read
 from turnlog.store.appender import Session, check_name
 

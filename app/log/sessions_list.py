@@ -9,8 +9,8 @@ import msgspec
 
 from turnlog.events import Event, InputAdded, MessageImported, codec
 from turnlog.events.errors import InputError
-from turnlog.projections.excerpts import excerpt
-from turnlog.projections.usage import Usage
+from turnlog.projections.requests.excerpts import excerpt
+from turnlog.projections.session.usage import Usage
 from turnlog.store.database import Database
 
 _OfRuns = Literal["running", "waiting", "interrupted", "completed", "failed", "aborted"]

@@ -53,7 +53,7 @@ class Upkeep(Base):
 
     def prune(self, older_than: str | timedelta, *, progress: "Progress" = _silent) -> "Pruning":
         """Drops the deltas of calls that ended at least that long ago, such as "30d"."""
-        from turnlog.projections.ages import seconds_of
+        from turnlog.projections.reports.ages import seconds_of
         from turnlog.store.appender import now
         from turnlog.store.prune import prune
 

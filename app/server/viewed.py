@@ -7,11 +7,11 @@ import msgspec
 from turnlog import events as ev
 from turnlog.log import Log
 from turnlog.log.sessions_list import SessionInfo, session_info
-from turnlog.projections.conversation import Turn, conversation, turn
-from turnlog.projections.highlights import Highlight
-from turnlog.projections.state import SessionState
-from turnlog.projections.timeline import Outliner, Span, spans
-from turnlog.projections.work import ModelCall
+from turnlog.projections.session.state import SessionState
+from turnlog.projections.session.work import ModelCall
+from turnlog.projections.transcript.conversation import Turn, conversation, turn
+from turnlog.projections.transcript.highlights import Highlight
+from turnlog.projections.transcript.timeline import Outliner, Span, spans
 from turnlog.store import read
 from turnlog.store.appender import Session
 

@@ -10,7 +10,7 @@ from aiohttp import web
 from turnlog.events.errors import InputError
 from turnlog.log.sessions_list import Status
 from turnlog.projections.machine import PHASES, TABLE
-from turnlog.projections.timeline import Outline, Outliner
+from turnlog.projections.transcript.timeline import Outline, Outliner
 from turnlog.server.readers import Readers
 from turnlog.server.viewed import ViewedLog
 from turnlog.server.wire import SESSION, Refusal, answer, whole_number

@@ -15,7 +15,7 @@ from turnlog.core.setup import Setup
 from turnlog.core.tools.function import as_tool
 from turnlog.core.tools.mcp import mcp_tools
 from turnlog.events.errors import InputError, checked_flag
-from turnlog.projections.request import Request
+from turnlog.projections.requests.request import Request
 from turnlog.store import read
 from turnlog.store.commit import commit
 from turnlog.store.database import Location, connect

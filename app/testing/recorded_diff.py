@@ -4,8 +4,8 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from turnlog.projections.excerpts import line_diff, message_text, tool_text
-from turnlog.projections.request import Request
+from turnlog.projections.requests.excerpts import line_diff, message_text, tool_text
+from turnlog.projections.requests.request import Request
 
 
 def request_diff(recorded: Request, current: Request, normalise: Callable[[str], str]) -> str:

@@ -10,8 +10,8 @@ from turnlog.core.models.seam import Endpoint
 from turnlog.core.recovery import MAX_RETRY_AFTER
 from turnlog.events import ModelFailed, ModelResponded
 from turnlog.events.deltas import Piece
-from turnlog.projections.excerpts import line_diff, message_text
-from turnlog.projections.request import Request
+from turnlog.projections.requests.excerpts import line_diff, message_text
+from turnlog.projections.requests.request import Request
 from turnlog.testing.recorded_diff import request_diff
 from turnlog.testing.recorded_script import Exchange, Script, Turn
 

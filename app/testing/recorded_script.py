@@ -6,9 +6,9 @@ from threading import Lock
 
 from turnlog import events as ev
 from turnlog.core.tools.seam import RawImage
-from turnlog.projections import render
-from turnlog.projections.request import Request
-from turnlog.projections.state import SessionState
+from turnlog.projections.requests import render
+from turnlog.projections.requests.request import Request
+from turnlog.projections.session.state import SessionState
 from turnlog.store import blobs, read
 from turnlog.store.database import Database
 

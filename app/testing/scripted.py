@@ -11,8 +11,8 @@ from turnlog.core.models.catalog import ModelSettings
 from turnlog.core.models.seam import Endpoint
 from turnlog.events import Cause, ModelFailed, ModelResponded, Tokens, ToolCall, codec
 from turnlog.events.deltas import FIRST_CALL, REASONING, TEXT, Piece
-from turnlog.projections.request import Request
-from turnlog.projections.size import BYTES_PER_TOKEN
+from turnlog.projections.requests.request import Request
+from turnlog.projections.session.size import BYTES_PER_TOKEN
 
 
 @dataclass(frozen=True)

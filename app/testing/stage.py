@@ -15,7 +15,7 @@ from turnlog.core.runtime import Runtime
 from turnlog.core.setup import Setup
 from turnlog.core.tools.seam import Tool, ToolContext, ToolOutput
 from turnlog.events.errors import InputError
-from turnlog.projections.request import Request
+from turnlog.projections.requests.request import Request
 from turnlog.store.backend import Backend
 from turnlog.store.database import Location, resolve
 from turnlog.testing.linked_runs import LinkedRuns

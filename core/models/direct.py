@@ -20,7 +20,7 @@ from turnlog.core.models.seam import Endpoint
 from turnlog.core.models.sse import ChatStream
 from turnlog.events import ModelFailed, ModelResponded
 from turnlog.events.deltas import Piece
-from turnlog.projections.request import Request
+from turnlog.projections.requests.request import Request
 
 _KEEP_ALIVE = 4.0  # seconds; uvicorn hangs up after five
 _LINGER = 0.1  # seconds to wait after [DONE] for the body's end, which frees the connection

@@ -21,7 +21,7 @@ from turnlog.core.models.litellm_tap import NO_KEY, Tap
 from turnlog.core.models.seam import Endpoint
 from turnlog.core.models.sse import MAX_STREAM_LINES
 from turnlog.events import ModelFailed
-from turnlog.projections.request import Request
+from turnlog.projections.requests.request import Request
 
 _NO_DEADLINE = 7 * 24 * 3600.0  # the runner keeps the deadlines, and None means litellm's own
 MAX_KEPT_CHUNKS = 250_000  # of some 4 KB each

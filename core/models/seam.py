@@ -6,7 +6,7 @@ from typing import Protocol
 
 from turnlog.events import ModelFailed, ModelResponded
 from turnlog.events.deltas import Piece
-from turnlog.projections.request import Request
+from turnlog.projections.requests.request import Request
 
 
 @dataclass(frozen=True, slots=True)

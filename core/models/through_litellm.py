@@ -9,7 +9,7 @@ from turnlog.core.models.failures import CallFailedError
 from turnlog.core.models.seam import Endpoint
 from turnlog.events import ModelFailed, ModelResponded
 from turnlog.events.deltas import Piece
-from turnlog.projections.request import Request
+from turnlog.projections.requests.request import Request
 
 if TYPE_CHECKING:
     from turnlog.core.models.litellm_call import Network

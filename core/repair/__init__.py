@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from turnlog.core.repair import calls, content, order, pairing, size
 from turnlog.core.repair.scope import Scope, unsent
 from turnlog.events import Event, RepairApplied
-from turnlog.projections.state import SessionState
+from turnlog.projections.session.state import SessionState
 
 RULES: tuple[Callable[[Scope], Iterable[RepairApplied]], ...] = (
     content.unfinished_replies,

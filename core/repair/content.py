@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from turnlog.core.repair.scope import Scope, batches
 from turnlog.events import Drop, Edit, Insert, Message, Patch, RepairApplied
-from turnlog.projections.context import Entry
+from turnlog.projections.session.context import Entry
 
 
 def _repair(rule: str, reason: str, edits: Iterable[Edit]) -> list[RepairApplied]:

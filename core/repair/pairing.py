@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from turnlog.core.repair.scope import Scope
 from turnlog.events import Drop, Insert, Message, Move, RepairApplied
-from turnlog.projections.context import Entry
+from turnlog.projections.session.context import Entry
 
 MISSING = "No result was recorded for this call. It is unknown whether it had any effect."
 

@@ -3,8 +3,8 @@
 from collections.abc import Set
 from typing import NamedTuple
 
-from turnlog.projections.context import Entry
-from turnlog.projections.state import SessionState
+from turnlog.projections.session.context import Entry
+from turnlog.projections.session.state import SessionState
 
 
 class Scope(NamedTuple):

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from turnlog.core import budget
 from turnlog.core.repair.scope import Scope, batches
 from turnlog.events import Cut, RepairApplied
-from turnlog.projections.context import Entry
-from turnlog.projections.size import text_tokens
+from turnlog.projections.session.context import Entry
+from turnlog.projections.session.size import text_tokens
 
 MIN_KEPT = 200  # characters
 MARKER = 40  # room for the words that mark a cut

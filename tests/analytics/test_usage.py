@@ -12,7 +12,7 @@ from support.spending import append, at, delegate, spend
 from turnlog import InputError
 from turnlog import events as ev
 from turnlog.log.analytics_sources import MODEL_CALLS
-from turnlog.projections.periods import labels, milliseconds, offsets, zone_named
+from turnlog.projections.reports.periods import labels, milliseconds, offsets, zone_named
 from turnlog.testing import Call, Reply
 
 

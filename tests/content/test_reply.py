@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from turnlog.projections.reply_stream import ReplyStream, visible_text
+from turnlog.projections.reply.stream import ReplyStream, visible_text
 
 
 def play(pieces):

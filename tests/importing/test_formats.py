@@ -18,7 +18,7 @@ from support.transcripts import (
 )
 from turnlog import Agent
 from turnlog.core.models.catalog import ModelSettings
-from turnlog.projections.wording import SUMMARY_HEADING
+from turnlog.projections.session.wording import SUMMARY_HEADING
 from turnlog.testing import ScriptedModel
 
 

@@ -8,9 +8,9 @@ import pytest
 import turnlog
 from support import logs
 from support.serving import Served, path
-from turnlog.projections.conversation import conversation
 from turnlog.projections.machine import TABLE
-from turnlog.projections.timeline import Outliner, spans
+from turnlog.projections.transcript.conversation import conversation
+from turnlog.projections.transcript.timeline import Outliner, spans
 from turnlog.testing import Call, ScriptedModel
 
 LOOKUPS = 150

@@ -6,7 +6,7 @@ import msgspec
 
 from turnlog.core.models.seam import Endpoint
 from turnlog.events import ModelFailed, ModelResponded
-from turnlog.projections.request import Request
+from turnlog.projections.requests.request import Request
 
 HELLO = [{"role": "user", "content": "hello"}]
 ADD = {

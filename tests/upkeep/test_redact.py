@@ -24,7 +24,7 @@ from support.upkeep import (
     verify,
 )
 from turnlog import InputError
-from turnlog.projections.tables import TABLES as PROJECTIONS
+from turnlog.projections.reports.tables import TABLES as PROJECTIONS
 from turnlog.store import redact as redacting
 from turnlog.store.database import connect
 from turnlog.testing import Call, Fail, Reply

@@ -10,7 +10,7 @@ from support.upkeep import assert_sound, chatty, crashed, dump, post, seqs, sql,
 from turnlog import InputError
 from turnlog import events as ev
 from turnlog.events.errors import DamagedLogError
-from turnlog.projections.tables import TABLES
+from turnlog.projections.reports.tables import TABLES
 from turnlog.store import read
 from turnlog.store.commit import commit
 from turnlog.store.database import connect

@@ -5,9 +5,9 @@ However the reply is cut into pieces, the result is the same, in time linear in 
 
 from typing import Literal
 
-from turnlog.projections.reply_blocks import BlockCutter
-from turnlog.projections.reply_silence import TOKEN, SilenceFilter
-from turnlog.projections.reply_think import Kind, ThinkSplitter
+from turnlog.projections.reply.blocks import BlockCutter
+from turnlog.projections.reply.silence import TOKEN, SilenceFilter
+from turnlog.projections.reply.think import Kind, ThinkSplitter
 
 Output = tuple[Literal["text", "reasoning", "block"], str]
 

@@ -5,8 +5,8 @@ from hashlib import sha256
 import msgspec
 
 from turnlog import events as ev
-from turnlog.projections.excerpts import excerpt
-from turnlog.projections.state import SessionState
+from turnlog.projections.requests.excerpts import excerpt
+from turnlog.projections.session.state import SessionState
 
 LOOP_FROM = 3  # equal calls with equal results, with no word from the user between them
 

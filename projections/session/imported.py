@@ -9,10 +9,10 @@ from msgspec import Struct
 
 from turnlog import events as ev
 from turnlog.projections.machine import require
-from turnlog.projections.usage import Usage, count_call, count_tokens
+from turnlog.projections.session.usage import Usage, count_call, count_tokens
 
 if TYPE_CHECKING:
-    from turnlog.projections.state import SessionState as State
+    from turnlog.projections.session.state import SessionState as State
 
 
 class ToolUse(NamedTuple):

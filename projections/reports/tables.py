@@ -10,8 +10,8 @@ from typing import NamedTuple
 import msgspec
 
 from turnlog import events as ev
-from turnlog.projections.size import text_tokens
-from turnlog.projections.state import SessionState
+from turnlog.projections.session.size import text_tokens
+from turnlog.projections.session.state import SessionState
 
 HELD = 2  # for the next prompt, so that nobody looks for its answer
 

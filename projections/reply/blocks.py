@@ -7,7 +7,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 
-from turnlog.projections.reply_code import Fence, fence_after
+from turnlog.projections.reply.code import Fence, fence_after
 
 MIN_BLOCK = 800
 MAX_BLOCK = 1200

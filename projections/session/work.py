@@ -19,7 +19,7 @@ from turnlog.events import (
     ToolFinished,
 )
 from turnlog.events.deltas import FIRST_CALL, REASONING, TEXT, Delta, seal
-from turnlog.projections import wording
+from turnlog.projections.session import wording
 
 Ending = TypeVar("Ending", bound=CallEnded)
 

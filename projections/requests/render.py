@@ -9,10 +9,10 @@ import msgspec
 from msgspec import Raw
 
 from turnlog.events import Image, Message, ModelRequested, Thinking, ToolSpec
-from turnlog.projections import wording
-from turnlog.projections.context import Context
-from turnlog.projections.request import Request
-from turnlog.projections.state import SessionState
+from turnlog.projections.requests.request import Request
+from turnlog.projections.session import wording
+from turnlog.projections.session.context import Context
+from turnlog.projections.session.state import SessionState
 
 RENDERER = 1
 

@@ -12,13 +12,13 @@ from turnlog.events import (
 )
 from turnlog.events.deltas import Delta, event_to_piece
 from turnlog.events.errors import IllegalEventError
-from turnlog.projections.context import Context
-from turnlog.projections.folds import FOLDS
-from turnlog.projections.imported import Imported
 from turnlog.projections.machine import advance, require
-from turnlog.projections.run import Run
-from turnlog.projections.usage import Usage
-from turnlog.projections.work import Batch, Compaction, ModelCall, Queued
+from turnlog.projections.session.context import Context
+from turnlog.projections.session.folds import FOLDS
+from turnlog.projections.session.imported import Imported
+from turnlog.projections.session.run import Run
+from turnlog.projections.session.usage import Usage
+from turnlog.projections.session.work import Batch, Compaction, ModelCall, Queued
 
 ASSUMED_WINDOW = 200_000
 _ANY_DELTA = ModelDelta("text", "")

@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 
 from turnlog.events import Message, Phase
-from turnlog.projections import render
-from turnlog.projections.state import SessionState
-from turnlog.projections.work import Batch
+from turnlog.projections.requests import render
+from turnlog.projections.session.state import SessionState
+from turnlog.projections.session.work import Batch
 
 
 class OpenCall(msgspec.Struct, frozen=True):

@@ -17,7 +17,7 @@ from turnlog.events import (
     RunStarted,
     RunStopping,
 )
-from turnlog.projections.usage import Usage
+from turnlog.projections.session.usage import Usage
 
 Ending = RunCompleted | RunFailed | RunAborted
 Status = Literal["completed", "failed", "aborted"]

@@ -5,8 +5,8 @@ from typing import Literal
 import msgspec
 
 from turnlog import events as ev
-from turnlog.projections import diagnosis_words as say
-from turnlog.projections.state import SessionState
+from turnlog.projections.diagnosis import words as say
+from turnlog.projections.session.state import SessionState
 
 Kind = Literal["provider", "abort", "timeout", "crash", "limit", "fork"]
 _KINDS: dict[ev.Cause, Kind] = {

@@ -8,9 +8,9 @@ from typing import Literal
 import msgspec
 
 from turnlog import events as ev
-from turnlog.projections.context import Entry
-from turnlog.projections.excerpts import excerpt
-from turnlog.projections.state import SessionState
+from turnlog.projections.requests.excerpts import excerpt
+from turnlog.projections.session.context import Entry
+from turnlog.projections.session.state import SessionState
 
 LARGEST = 3
 

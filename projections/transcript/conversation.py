@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import msgspec
 
 from turnlog import events as ev
-from turnlog.projections.highlights import Highlight, highlight
+from turnlog.projections.transcript.highlights import Highlight, highlight
 
 MAX_TEXT = 12_000
 MAX_TOOL_TEXT = 4_000

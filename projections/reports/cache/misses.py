@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from turnlog import events as ev
 from turnlog.events.base import iso_time
-from turnlog.projections.cache_changes import Change, Changes
+from turnlog.projections.reports.cache.changes import Change, Changes
 
 # Providers cache nothing shorter, and cache in blocks, so a smaller shortfall is ordinary.
 SMALLEST_MISS = 1024

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
-from turnlog.projections.usage import Usage
+from turnlog.projections.session.usage import Usage
 
 # Costs are summed as whole numbers, so that the grouping cannot change a total.
 COST_UNITS = 10**12

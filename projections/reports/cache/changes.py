@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from turnlog import events as ev
 
 if TYPE_CHECKING:
-    from turnlog.projections.cache import MissCause
+    from turnlog.projections.reports.cache.misses import MissCause
 
 Change = tuple["MissCause", str]
 

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from typing import Literal
 
 from turnlog.events.errors import InputError
-from turnlog.projections.ages import is_age, seconds_of
+from turnlog.projections.reports.ages import is_age, seconds_of
 
 Moment = str | date | datetime
 Bound = Literal["since", "until"]

@@ -5,12 +5,12 @@ from copy import copy
 import msgspec
 
 from turnlog import events as ev
-from turnlog.projections.diagnosis_context import Compaction, ContextStory, Repair, Window
-from turnlog.projections.diagnosis_failures import Failure, Failures
-from turnlog.projections.diagnosis_tools import Loop, Tools, ToolTrouble
-from turnlog.projections.excerpts import excerpt
-from turnlog.projections.state import SessionState
-from turnlog.projections.usage import Usage
+from turnlog.projections.diagnosis.context import Compaction, ContextStory, Repair, Window
+from turnlog.projections.diagnosis.failures import Failure, Failures
+from turnlog.projections.diagnosis.tools import Loop, Tools, ToolTrouble
+from turnlog.projections.requests.excerpts import excerpt
+from turnlog.projections.session.state import SessionState
+from turnlog.projections.session.usage import Usage
 
 NOT_RECORDED = (
     "requests",

@@ -7,8 +7,8 @@ from typing import Literal
 import msgspec
 
 from turnlog import events as ev
-from turnlog.projections.highlights import Highlight, highlight
-from turnlog.projections.state import SessionState
+from turnlog.projections.session.state import SessionState
+from turnlog.projections.transcript.highlights import Highlight, highlight
 
 Lane = Literal["attempt", "state", "model", "tool"]
 

@@ -20,8 +20,8 @@ from turnlog.events import (
     ToolSpec,
 )
 from turnlog.events.errors import IllegalEventError
-from turnlog.projections.size import Measurement, message_tokens, text_tokens
-from turnlog.projections.wording import SUMMARY_HEADING, cut_text
+from turnlog.projections.session.size import Measurement, message_tokens, text_tokens
+from turnlog.projections.session.wording import SUMMARY_HEADING, cut_text
 
 
 class Entry(msgspec.Struct, frozen=True, gc=False):

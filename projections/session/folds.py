@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from turnlog import events as ev
-from turnlog.projections import imported, wording
 from turnlog.projections.machine import require
-from turnlog.projections.run import Ending, Run, Tried
-from turnlog.projections.size import Measurement
-from turnlog.projections.usage import Usage, count_call, count_tokens
-from turnlog.projections.work import Batch, Compaction, ModelCall, Queued
+from turnlog.projections.session import imported, wording
+from turnlog.projections.session.run import Ending, Run, Tried
+from turnlog.projections.session.size import Measurement
+from turnlog.projections.session.usage import Usage, count_call, count_tokens
+from turnlog.projections.session.work import Batch, Compaction, ModelCall, Queued
 
 if TYPE_CHECKING:
-    from turnlog.projections.state import SessionState as State
+    from turnlog.projections.session.state import SessionState as State
 
 
 def run_started(state: State, event: ev.RunStarted, seq: int, time: int) -> None:

@@ -3,7 +3,7 @@
 import re
 from typing import Literal
 
-from turnlog.projections.reply_code import CodeTracker
+from turnlog.projections.reply.code import CodeTracker
 
 Kind = Literal["text", "reasoning"]
 

@@ -7,9 +7,9 @@ from typing import Literal
 import msgspec
 
 from turnlog import events as ev
-from turnlog.projections import render
-from turnlog.projections.excerpts import message_text, tool_text
-from turnlog.projections.state import SessionState
+from turnlog.projections.requests import render
+from turnlog.projections.requests.excerpts import message_text, tool_text
+from turnlog.projections.session.state import SessionState
 
 Part = Literal["model", "param", "system", "tool", "message"]
 Key = tuple[Part, str | int]  # a message is known by the seq that brought it

@@ -1,0 +1,1 @@
+"""What went wrong in a session, why, and what was done about it."""

@@ -1,0 +1,1 @@
+"""A streamed reply as a reader gets it: text, reasoning and chat-sized blocks."""

@@ -1,0 +1,1 @@
+"""What was spent: the rows that reports read, and how they add up."""

@@ -1,0 +1,1 @@
+"""Where a provider's prompt cache was missed, and why."""

@@ -1,0 +1,1 @@
+"""The requests that a state leads to: rendering them, and comparing two."""

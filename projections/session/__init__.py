@@ -1,0 +1,1 @@
+"""A session's state, and the one fold that makes it from events."""
