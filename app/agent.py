@@ -27,8 +27,8 @@ from turnlog.core.tools.threads import in_thread
 from turnlog.events.codec import clean_text
 from turnlog.events.errors import InputError, checked_flag
 from turnlog.store import inbox, read
-from turnlog.store.appender import check_name
 from turnlog.store.database import Location
+from turnlog.store.writing.appender import check_name
 
 
 class Agent:

@@ -24,10 +24,9 @@ from turnlog.core.decide import POLICY
 from turnlog.core.requests import answer_request
 from turnlog.events.deltas import FIRST_CALL, TEXT
 from turnlog.log import Log
-from turnlog.store import prune, redact, verify  # noqa: F401  imported before any clock starts
-from turnlog.store.appender import Appender
-from turnlog.store.commit import commit
 from turnlog.store.database import connect
+from turnlog.store.writing.appender import Appender
+from turnlog.store.writing.commit import commit
 from workloads import W2
 
 OPTIONS = ev.Options((ev.ModelChoice("openai/bench", window=10**9),), 1000, 3, 20, 1.0)

@@ -32,9 +32,9 @@ from turnlog import events as ev
 from turnlog.core.decide import POLICY
 from turnlog.core.requests import answer_request
 from turnlog.events.deltas import TEXT
-from turnlog.store.appender import Appender
-from turnlog.store.commit import commit
 from turnlog.store.database import connect
+from turnlog.store.writing.appender import Appender
+from turnlog.store.writing.commit import commit
 from turnlog.testing import ScriptedModel
 
 SIZES, REPEATS, MOST_RATIO = (1_000, 100_000), 5, 3

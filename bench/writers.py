@@ -30,7 +30,7 @@ from turnlog.events.deltas import TEXT
 from turnlog.store import read
 from turnlog.store.backend import Backend, open_backend
 from turnlog.store.database import connect
-from turnlog.store.journal import Journal, Writer
+from turnlog.store.writing.journal import Journal, Writer
 
 SESSIONS = 50
 DELTAS = 20

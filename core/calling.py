@@ -13,7 +13,7 @@ from turnlog.events.errors import StoreError
 from turnlog.projections.requests import render
 from turnlog.store import read
 from turnlog.store.backend import Backend
-from turnlog.store.journal import Journal
+from turnlog.store.writing.journal import Journal
 
 
 class ModelCaller:

@@ -13,8 +13,8 @@ from turnlog.core.tools.seam import Tool, ToolContext, ToolOutput
 from turnlog.core.tools.threads import in_thread
 from turnlog.events import ToolFinished
 from turnlog.projections.session.wording import cut_text
-from turnlog.store.journal import Journal
-from turnlog.store.masking import Mask
+from turnlog.store.writing.journal import Journal
+from turnlog.store.writing.masking import Mask
 
 MAX_RESULT = 1_000_000  # characters that the log keeps of a result, and of a call's progress
 PROGRESS_SECONDS = 0.1

@@ -25,9 +25,9 @@ from turnlog.core.tools.output import OutputType
 from turnlog.events import codec
 from turnlog.events.errors import InputError
 from turnlog.store import inbox
-from turnlog.store.appender import now
 from turnlog.store.backend import Backend
-from turnlog.store.journal import Journal
+from turnlog.store.writing.appender import now
+from turnlog.store.writing.journal import Journal
 
 _NO_CONTEXT = (
     "the run in session {!r} began with a context= and goes on without one,"

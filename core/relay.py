@@ -17,7 +17,7 @@ from turnlog.events.deltas import FIRST_CALL, REASONING, TEXT, Delta, piece_to_e
 from turnlog.events.errors import InputError
 from turnlog.projections.reply.stream import ReplyStream
 from turnlog.projections.session.state import SessionState
-from turnlog.store.journal import Committed
+from turnlog.store.writing.journal import Committed
 
 
 class Callbacks(TypedDict, total=False):

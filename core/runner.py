@@ -20,7 +20,7 @@ from turnlog.core.tools.output import OutputType
 from turnlog.core.waits import Wait
 from turnlog.projections.reply.stream import visible_text
 from turnlog.store.inbox import Letter
-from turnlog.store.journal import Journal
+from turnlog.store.writing.journal import Journal
 
 Observation = tuple[ev.Event, Mapping[str, bytes] | None]
 

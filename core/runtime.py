@@ -21,10 +21,10 @@ from turnlog.core.tasks import to_the_end
 from turnlog.events import InputQueued, RunStopping
 from turnlog.events.errors import InputError, StoreError
 from turnlog.store import inbox, read
-from turnlog.store.appender import Appender, storable
 from turnlog.store.backend import Backend
 from turnlog.store.database import Database
-from turnlog.store.journal import Journal, Writer
+from turnlog.store.writing.appender import Appender, storable
+from turnlog.store.writing.journal import Journal, Writer
 
 REMEMBERED_SESSIONS = 32  # whose folds are kept between runs
 RETRY_SECONDS = 0.5

@@ -2,7 +2,7 @@
 
 import time
 
-from turnlog.store.appender import now
+from turnlog.store.writing.appender import now
 
 
 class Wait:

@@ -42,9 +42,9 @@ class Backend(Protocol):
 async def open_backend(location: Location | None, *, create: bool = True) -> Backend:
     location = resolve(location)
     if is_postgres(location):
-        from turnlog.store.postgres_backend import PostgresBackend
+        from turnlog.store.postgres.backend import PostgresBackend
 
         return await PostgresBackend.open(location, create=create)
-    from turnlog.store.sqlite_backend import SqliteBackend
+    from turnlog.store.sqlite.backend import SqliteBackend
 
     return await SqliteBackend.open(location, create=create)

@@ -105,9 +105,9 @@ def is_postgres(location: str) -> bool:
 def connect(location: Location | None, access: Access) -> Database:
     location = resolve(location)
     if is_postgres(location):
-        from turnlog.store.postgres import Postgres
+        from turnlog.store.postgres.database import Postgres
 
         return Postgres(location, access)
-    from turnlog.store.sqlite import Sqlite
+    from turnlog.store.sqlite.database import Sqlite
 
     return Sqlite(location, access)

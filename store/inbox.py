@@ -8,8 +8,8 @@ from msgspec.structs import replace
 from turnlog.events import Event, InputQueued, RunStopping, codec
 from turnlog.events.errors import QueueFullError
 from turnlog.store import read
-from turnlog.store.commit import write_blobs
 from turnlog.store.database import Database
+from turnlog.store.writing.commit import write_blobs
 
 _INSERT = (
     "INSERT INTO inbox (session, message_id, run, type, data) VALUES (?, ?, ?, ?, ?)"

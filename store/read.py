@@ -10,8 +10,8 @@ from turnlog.events.deltas import Delta, piece_to_event
 from turnlog.events.errors import DamagedLogError, IllegalEventError, InputError
 from turnlog.projections.session.state import SessionState
 from turnlog.store import chain
-from turnlog.store.appender import Appender, Session, check_name
 from turnlog.store.database import Database
+from turnlog.store.writing.appender import Appender, Session, check_name
 
 EVENT_COLUMNS = "seq, time, type, run, state, data"
 EVENT_PAGE = 256

@@ -26,8 +26,8 @@ def steer_(session: str, text: str, db: str | None, as_json: bool) -> None:
     from turnlog.core.intake import MAX_PROMPT
     from turnlog.events import InputQueued
     from turnlog.store import inbox, read
-    from turnlog.store.appender import storable
     from turnlog.store.database import connect
+    from turnlog.store.writing.appender import storable
 
     text = read_prompt(text)
     if not text.strip() or len(text) > MAX_PROMPT:

@@ -28,8 +28,8 @@ from turnlog.core.result import RunResult, awaited_request
 from turnlog.events.errors import InputError, StoreError
 from turnlog.projections.session.state import SessionState
 from turnlog.store import read
-from turnlog.store.appender import check_name
 from turnlog.store.database import connect
+from turnlog.store.writing.appender import check_name
 
 _COMMANDS = {
     "/compact": "summarise the older messages now",

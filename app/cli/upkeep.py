@@ -11,7 +11,7 @@ from turnlog.cli.text import counted, one_line
 from turnlog.events.errors import InputError
 
 if TYPE_CHECKING:
-    from turnlog.store.verify import Finding
+    from turnlog.store.verify.log import Finding
 
 MAX_LISTED = 20
 MAX_HEAD_SHOWN = 1000  # digits; a whole log's head grows with its sessions

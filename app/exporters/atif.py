@@ -11,8 +11,8 @@ from turnlog.events.base import iso_time
 from turnlog.exporters.steps import Step, Steps, ToolUse
 from turnlog.projections.session.usage import Usage, count_call, count_tokens
 from turnlog.store import read
-from turnlog.store.appender import Session
 from turnlog.store.database import Database
+from turnlog.store.writing.appender import Session
 
 SCHEMA = "ATIF-v1.8"
 Json = dict[str, Any]

@@ -10,9 +10,9 @@ import msgspec
 from turnlog.events import codec
 from turnlog.events.deltas import piece_to_event
 from turnlog.store import exchange, read
-from turnlog.store.appender import Session
 from turnlog.store.blobs import image_keys, may_hold_images
 from turnlog.store.database import Database
+from turnlog.store.writing.appender import Session
 
 _COLUMNS = "seq, time, type, run, state, data, salt, digest, chain"
 

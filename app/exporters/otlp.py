@@ -19,8 +19,8 @@ from turnlog.exporters.spans import Spans
 from turnlog.exporters.steps import Steps
 from turnlog.projections.reports.rollup import Rollup
 from turnlog.store import read
-from turnlog.store.appender import Session
 from turnlog.store.database import Database
+from turnlog.store.writing.appender import Session
 
 BATCH_SPANS = 512
 BATCH_CHARACTERS = 500_000  # the Collector's file receiver takes lines of up to 1 MiB

@@ -6,8 +6,8 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from turnlog.store.appender import Session
 from turnlog.store.database import Database
+from turnlog.store.writing.appender import Session
 
 WINDOW = 2048  # events whose rows one query reads
 BATCH_ROWS = 65_536

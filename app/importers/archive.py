@@ -9,11 +9,11 @@ from turnlog.events.deltas import event_to_piece
 from turnlog.events.errors import InputError, StoreError
 from turnlog.importers.lines import Lines, parser
 from turnlog.store import exchange, read
-from turnlog.store.appender import check_name
-from turnlog.store.commit import INSERT_DELTAS, INSERT_EVENTS, run_for_rows, write_blobs
 from turnlog.store.database import Database
-from turnlog.store.rebuild import rebuild
-from turnlog.store.verify import verify
+from turnlog.store.upkeep.rebuild import rebuild
+from turnlog.store.verify.log import verify
+from turnlog.store.writing.appender import check_name
+from turnlog.store.writing.commit import INSERT_DELTAS, INSERT_EVENTS, run_for_rows, write_blobs
 
 BATCH = 1024 * 1024  # characters
 ADD_SESSION = "INSERT INTO log_sessions (name, head, parent, forked_at) VALUES (?, ?, ?, ?)"

@@ -11,9 +11,9 @@ from turnlog.importers.transcript import Transcript
 from turnlog.projections.session.context import Entry
 from turnlog.projections.session.state import SessionState
 from turnlog.store import chain, read
-from turnlog.store.appender import Appender, Session, check_name
-from turnlog.store.commit import commit
 from turnlog.store.database import Database, Release
+from turnlog.store.writing.appender import Appender, Session, check_name
+from turnlog.store.writing.commit import commit
 
 _FORMAT = "SELECT format FROM proj_imports WHERE session = ?"
 _HAS_RUN = "SELECT 1 FROM proj_runs WHERE session = ? LIMIT 1"

@@ -21,7 +21,7 @@ from turnlog.importers.sources import Source, identify
 from turnlog.importers.stash import Stash
 from turnlog.importers.writer import TranscriptWriter
 from turnlog.store.database import Database, connect
-from turnlog.store.rebuild import Progress
+from turnlog.store.upkeep.rebuild import Progress
 
 # Two imports at once could each count the same call. No session can have this name.
 IMPORT_LOCK = "\nimport"

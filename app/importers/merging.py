@@ -8,10 +8,16 @@ from typing import Any
 from turnlog.events.errors import DamagedLogError, InputError
 from turnlog.importers.archive import ADD_SESSION
 from turnlog.store import read
-from turnlog.store.appender import Session
-from turnlog.store.commit import INSERT_DELTAS, INSERT_EVENTS, run_for_rows, write_blobs, write_rows
 from turnlog.store.database import Database
-from turnlog.store.verify_session import SessionCheck
+from turnlog.store.verify.session import SessionCheck
+from turnlog.store.writing.appender import Session
+from turnlog.store.writing.commit import (
+    INSERT_DELTAS,
+    INSERT_EVENTS,
+    run_for_rows,
+    write_blobs,
+    write_rows,
+)
 
 _COLUMNS = "seq, time, type, run, state, salt, digest, chain, data"
 _NOTES = "SELECT seq FROM log_events WHERE session = ? AND seq > ? AND type = ? LIMIT 1"

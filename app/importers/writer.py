@@ -11,8 +11,8 @@ from turnlog.importers.ledger import Counted, Ledger, priced
 from turnlog.importers.stash import Spilled
 from turnlog.importers.transcript import ROOT, Content, Node, Transcript
 from turnlog.importers.values import total
-from turnlog.store.appender import Appender
 from turnlog.store.database import Database
+from turnlog.store.writing.appender import Appender
 
 COMMIT_SIZE = 4 * 1024 * 1024  # characters
 EVENT_SIZE = 1024  # what an event takes in memory besides its text

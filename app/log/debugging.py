@@ -12,9 +12,9 @@ from turnlog.projections.diagnosis.story import Diagnosis, Explanation
 from turnlog.projections.reports.periods import Moment, milliseconds
 from turnlog.projections.session.state import SessionState
 from turnlog.store import chain, read
-from turnlog.store.appender import Appender, Session, check_name
-from turnlog.store.commit import commit
 from turnlog.store.database import ConflictError
+from turnlog.store.writing.appender import Appender, Session, check_name
+from turnlog.store.writing.commit import commit
 
 if TYPE_CHECKING:
     from turnlog.core.replay import ReplayCheck

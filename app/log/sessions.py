@@ -14,7 +14,7 @@ from turnlog.projections.requests.diff import RequestDiff, request_diff
 from turnlog.projections.session.state import SessionState
 from turnlog.projections.transcript.snapshot import Snapshot, snapshot
 from turnlog.store import read
-from turnlog.store.appender import Session, check_name
+from turnlog.store.writing.appender import Session, check_name
 
 POLL_SECONDS = 0.05
 

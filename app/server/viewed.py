@@ -13,7 +13,7 @@ from turnlog.projections.transcript.conversation import Turn, conversation, turn
 from turnlog.projections.transcript.highlights import Highlight
 from turnlog.projections.transcript.timeline import Outliner, Span, spans
 from turnlog.store import read
-from turnlog.store.appender import Session
+from turnlog.store.writing.appender import Session
 
 PAGE_EVENTS = 200  # deltas aside
 

@@ -10,7 +10,7 @@ from aiohttp.typedefs import Handler
 
 from turnlog.core import diagnostics
 from turnlog.events.errors import DamagedLogError, InputError, QueueFullError, StoreError
-from turnlog.store.appender import check_name
+from turnlog.store.writing.appender import check_name
 
 MAX_BODY = 4 * 2**20
 BODY_SECONDS = 30

@@ -17,8 +17,8 @@ from turnlog.core.tools.mcp import mcp_tools
 from turnlog.events.errors import InputError, checked_flag
 from turnlog.projections.requests.request import Request
 from turnlog.store import read
-from turnlog.store.commit import commit
 from turnlog.store.database import Location, connect
+from turnlog.store.writing.commit import commit
 from turnlog.testing.linked_runs import LinkedRuns
 from turnlog.testing.offline import answered_by, prices
 from turnlog.testing.recorded_model import Comparison, Playback, RecordedModel

@@ -11,9 +11,9 @@ from support.server import Call, Hold, Reply, until, until_sync
 from turnlog import QueueFullError, tool
 from turnlog import events as ev
 from turnlog.store import inbox
-from turnlog.store.appender import Appender
-from turnlog.store.commit import commit
 from turnlog.store.database import connect
+from turnlog.store.writing.appender import Appender
+from turnlog.store.writing.commit import commit
 
 
 async def stuck() -> str:

@@ -9,7 +9,7 @@ from turnlog.core.recovery import LADDER
 from turnlog.events.base import EVENT_TYPES
 from turnlog.events.errors import IllegalEventError
 from turnlog.projections import machine
-from turnlog.store.appender import Appender
+from turnlog.store.writing.appender import Appender
 
 OPTIONS = ev.Options((ev.ModelChoice("m"),), 1, 0, 2, 0.0)
 CALLS = (ev.ToolCall("a", "pay", "{}"), ev.ToolCall("b", "pay", "{}"))

@@ -14,12 +14,12 @@ from turnlog import events as ev
 from turnlog.events.deltas import FIRST_CALL, REASONING, TEXT
 from turnlog.events.errors import StoreError
 from turnlog.store import chain, read
-from turnlog.store.appender import Appender
-from turnlog.store.commit import commit, commit_each, write_blobs
 from turnlog.store.database import ConflictError, connect
-from turnlog.store.journal import Journal, Writer
-from turnlog.store.rebuild import rebuild
 from turnlog.store.schema import VIEWS
+from turnlog.store.upkeep.rebuild import rebuild
+from turnlog.store.writing.appender import Appender
+from turnlog.store.writing.commit import commit, commit_each, write_blobs
+from turnlog.store.writing.journal import Journal, Writer
 
 ODD = ["\0", "a\0b", "\ufdd0", "\ufdd00", "\ufdd01\0", "%s %", "$1 ?", "'\"\\", "\\u0000", "\r\n"]
 ODD += ["", " ", "é😀\u2028\x7f\x1b", "NULL"]

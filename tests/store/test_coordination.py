@@ -12,7 +12,7 @@ from support.appending import begin_call, message, write_run
 from support.server import until_sync
 from turnlog.events.errors import QueueFullError
 from turnlog.store import inbox, read
-from turnlog.store.commit import commit
+from turnlog.store.writing.commit import commit
 
 HOLDER = """
 import sys

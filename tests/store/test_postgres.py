@@ -17,9 +17,9 @@ from support.server import until
 from turnlog import Agent, tool
 from turnlog.events.errors import InputError, StoreError
 from turnlog.store import inbox, read
-from turnlog.store.commit import commit_each
 from turnlog.store.database import ConflictError, connect
-from turnlog.store.rebuild import rebuild
+from turnlog.store.upkeep.rebuild import rebuild
+from turnlog.store.writing.commit import commit_each
 from turnlog.testing import Call, ScriptedModel
 
 OURS = "FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'turnlog'"

@@ -3,7 +3,7 @@
 from turnlog import events as ev
 from turnlog.events.deltas import TEXT
 from turnlog.store import read
-from turnlog.store.commit import commit
+from turnlog.store.writing.commit import commit
 
 OPTIONS = ev.Options((ev.ModelChoice("m"),), 9, 0, 9, 0.0)
 

@@ -8,8 +8,8 @@ import turnlog
 from support import logs
 from turnlog import events as ev
 from turnlog.store import read
-from turnlog.store.commit import commit
 from turnlog.store.database import connect
+from turnlog.store.writing.commit import commit
 from turnlog.testing import Call, Fail, ScriptedModel
 
 RATES = ev.Rates(input=3, output=15, cache_read=0.3, cache_write=3.75, cache_write_1h=6)

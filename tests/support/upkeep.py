@@ -13,8 +13,8 @@ from turnlog import ToolContext, tool
 from turnlog.events import InputQueued
 from turnlog.events.deltas import TEXT
 from turnlog.store import inbox, read
-from turnlog.store.commit import commit
 from turnlog.store.database import connect
+from turnlog.store.writing.commit import commit
 from turnlog.testing import Call, Fail, Reply
 
 TABLES = ("log_sessions", "log_events", "log_deltas", "log_blobs")

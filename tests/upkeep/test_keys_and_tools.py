@@ -8,9 +8,9 @@ from support.runs import agent_for, logged, records, said, types
 from support.server import Call
 from support.upkeep import files
 from turnlog import builtin_tools, tool
-from turnlog.store.appender import Appender
-from turnlog.store.commit import commit
 from turnlog.store.database import connect
+from turnlog.store.writing.appender import Appender
+from turnlog.store.writing.commit import commit
 from turnlog.testing import Recording
 
 KEY = "sk-made-Up7Qw3Zr9Lm2Xc5Vb8Nd4Hj6"

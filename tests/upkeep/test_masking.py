@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from turnlog.store.redact_text import Secret, across
+from turnlog.store.redact.text import Secret, across
 
 TEXT = st.text('ab1*"\\/\n u[]é😀', max_size=12)
 SECRETS = TEXT.filter(str.strip)

@@ -25,8 +25,8 @@ from support.upkeep import (
 )
 from turnlog import InputError
 from turnlog.projections.reports.tables import TABLES as PROJECTIONS
-from turnlog.store import redact as redacting
 from turnlog.store.database import connect
+from turnlog.store.redact import log as redacting
 from turnlog.testing import Call, Fail, Reply
 
 SECRET = "xylo7 phone8 quartz9"  # the scripted model streams it as three deltas

@@ -12,7 +12,7 @@ from turnlog.events.errors import InputError
 from turnlog.projections.reports.tables import Rows
 from turnlog.projections.session.state import SessionState
 from turnlog.store import chain
-from turnlog.store.masking import Mask
+from turnlog.store.writing.masking import Mask
 
 MAX_NAME_LENGTH = 256
 

@@ -6,8 +6,8 @@ from turnlog.events import CallEnded
 from turnlog.events.deltas import FIRST_CALL, REASONING, TEXT, Delta, seal
 from turnlog.events.errors import DamagedLogError
 from turnlog.store import read
-from turnlog.store.appender import Session
 from turnlog.store.database import Database
+from turnlog.store.writing.appender import Session
 
 
 class DeltaCheck:

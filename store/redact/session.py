@@ -13,12 +13,13 @@ from turnlog.events import codec
 from turnlog.events.deltas import FIRST_CALL, Delta, seal
 from turnlog.projections.requests import render
 from turnlog.projections.session.state import SessionState
-from turnlog.store import chain, commit, read
-from turnlog.store.appender import Session
+from turnlog.store import chain, read
 from turnlog.store.database import Database
-from turnlog.store.rebuild import projected_rows
-from turnlog.store.redact_fields import Rewriter
-from turnlog.store.redact_text import across
+from turnlog.store.redact.fields import Rewriter
+from turnlog.store.redact.text import across
+from turnlog.store.upkeep.rebuild import projected_rows
+from turnlog.store.writing import commit
+from turnlog.store.writing.appender import Session
 
 _UPDATE_EVENT = "UPDATE log_events SET salt = ?, data = ? WHERE session = ? AND seq = ?"
 _UPDATE_DELTA = "UPDATE log_deltas SET text = ? WHERE session = ? AND seq = ?"

@@ -16,11 +16,11 @@ from msgspec import Struct
 from turnlog.events import CallEnded, Event, ModelResponded, Record, ToolFinished, ToolProgressed
 from turnlog.events.deltas import Delta, Piece
 from turnlog.events.errors import StoreError
-from turnlog.store.appender import Appender
 from turnlog.store.backend import Backend
-from turnlog.store.commit import commit_each
 from turnlog.store.inbox import Letter
-from turnlog.store.masking import Streams
+from turnlog.store.writing.appender import Appender
+from turnlog.store.writing.commit import commit_each
+from turnlog.store.writing.masking import Streams
 
 MAX_WAITING_DELTAS = 1024  # for each session; past it, the stream waits for the writer
 GATHER_SECONDS = 0.005  # deltas alone start no commit this soon after the last one

@@ -10,10 +10,10 @@ from turnlog.projections.reports.tables import Rows
 from turnlog.projections.requests import render
 from turnlog.projections.session.state import SessionState
 from turnlog.store import chain, read
-from turnlog.store.appender import Session
 from turnlog.store.blobs import image_keys, may_hold_images
 from turnlog.store.database import Database
-from turnlog.store.verify_deltas import DeltaCheck
+from turnlog.store.verify.deltas import DeltaCheck
+from turnlog.store.writing.appender import Session
 
 _COLUMNS = f"{read.EVENT_COLUMNS}, salt, digest, chain"
 _NOTES = (

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from turnlog.projections.reports.tables import Rows
 from turnlog.projections.session.state import SessionState
 from turnlog.store import read
-from turnlog.store.appender import Session
-from turnlog.store.commit import write_rows
 from turnlog.store.database import Database
+from turnlog.store.writing.appender import Session
+from turnlog.store.writing.commit import write_rows
 
 Progress = Callable[[int, int], None]  # work done, work in all
 

@@ -10,9 +10,9 @@ from weakref import WeakValueDictionary
 from turnlog.events.errors import StoreError
 from turnlog.store.backend import Unlock
 from turnlog.store.database import Access, Database, Release
-from turnlog.store.postgres import Postgres, TurnTakenError
-from turnlog.store.postgres_connection import BUSY_SECONDS
-from turnlog.store.postgres_listener import Listener
+from turnlog.store.postgres.connection import BUSY_SECONDS
+from turnlog.store.postgres.database import Postgres, TurnTakenError
+from turnlog.store.postgres.listener import Listener
 
 T = TypeVar("T")
 

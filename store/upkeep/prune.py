@@ -4,11 +4,12 @@ import msgspec
 
 from turnlog.events import LogPruned
 from turnlog.events.errors import DamagedLogError
-from turnlog.store import commit, read
+from turnlog.store import read
 from turnlog.store.database import Database
-from turnlog.store.rebuild import Progress
-from turnlog.store.upkeep import BusyError, owning, require_intact
-from turnlog.store.verify import Finding, own_events
+from turnlog.store.upkeep.owning import BusyError, owning, require_intact
+from turnlog.store.upkeep.rebuild import Progress
+from turnlog.store.verify.log import Finding, own_events
+from turnlog.store.writing import commit
 
 _LAST_CALL_END = (
     "SELECT max(seq) FROM log_events"

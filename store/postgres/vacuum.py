@@ -3,9 +3,9 @@
 import time
 
 from turnlog.events.errors import StoreError
-from turnlog.store import postgres_schema
 from turnlog.store.database import READER_SECONDS, Database
-from turnlog.store.postgres_connection import BUSY_SECONDS, LockTimeoutError
+from turnlog.store.postgres import schema
+from turnlog.store.postgres.connection import BUSY_SECONDS, LockTimeoutError
 
 # VACUUM keeps every row that one of these might still see.
 _OLDER_TRANSACTIONS = """SELECT 1 FROM pg_stat_activity
@@ -27,7 +27,7 @@ def rewrite_tables(db: Database) -> bool:
     # Writers queue behind a VACUUM that waits, so it must not wait long for a reader.
     db.execute(f"SET lock_timeout = '{READER_SECONDS}s'")
     try:
-        db.execute(f"VACUUM (FULL, ANALYZE) {', '.join(postgres_schema.tables())}")
+        db.execute(f"VACUUM (FULL, ANALYZE) {', '.join(schema.tables())}")
     except LockTimeoutError:
         return False
     finally:

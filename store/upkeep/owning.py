@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from turnlog.events.errors import StoreError
 from turnlog.store import read
 from turnlog.store.database import Database
-from turnlog.store.verify_session import SessionCheck
+from turnlog.store.verify.session import SessionCheck
 
 POLL_SECONDS = 0.02
 

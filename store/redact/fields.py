@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from turnlog import events as ev
-from turnlog.store.redact_text import Everything, Secret
+from turnlog.store.redact.text import Everything, Secret
 
 T = TypeVar("T")
 Fields = dict[type, tuple[str, ...]]

@@ -15,8 +15,8 @@ import msgspec
 
 from turnlog.events.errors import InputError
 from turnlog.store import read
-from turnlog.store.appender import Session
 from turnlog.store.database import Database
+from turnlog.store.writing.appender import Session
 
 DIGEST_BYTES = 32
 _RAW_DEFLATE = -15

@@ -6,8 +6,8 @@ from itertools import chain
 from typing import Any
 
 from turnlog.projections.reports.tables import TABLES, Row, Rows
-from turnlog.store.appender import Append
 from turnlog.store.database import ConflictError, Database
+from turnlog.store.writing.appender import Append
 
 ROWS_PER_STATEMENT = 128
 

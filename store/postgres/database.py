@@ -9,12 +9,13 @@ import psycopg
 from psycopg.pq import TransactionStatus
 
 from turnlog.events.errors import InputError, StoreError
-from turnlog.store import postgres_query, postgres_schema, postgres_vacuum
 from turnlog.store.database import Access, ConflictError, Release, check_format
-from turnlog.store.postgres_connection import Connection
-from turnlog.store.postgres_locks import AdvisoryLocks, key
-from turnlog.store.postgres_schema import FORMAT_TABLE
-from turnlog.store.postgres_url import Url
+from turnlog.store.postgres import schema as postgres_schema
+from turnlog.store.postgres import user_sql, vacuum
+from turnlog.store.postgres.connection import Connection
+from turnlog.store.postgres.locks import AdvisoryLocks, key
+from turnlog.store.postgres.schema import FORMAT_TABLE
+from turnlog.store.postgres.url import Url
 
 # A writer can be cut off between its commit and its notification, so listeners look anyway.
 LOOK_ANYWAY_SECONDS = 5
@@ -196,12 +197,12 @@ class Postgres:
 
     def reclaim_space(self, *, erase: bool = True) -> bool:
         if erase:
-            return postgres_vacuum.rewrite_tables(self)
+            return vacuum.rewrite_tables(self)
         self.execute("VACUUM log_deltas")  # for reuse: shrinking the file would stop every writer
         return True
 
     def user_query(self, sql: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
-        return postgres_query.run(self.url, sql)
+        return user_sql.run(self.url, sql)
 
     def close(self) -> None:
         self._connection.raw.close()

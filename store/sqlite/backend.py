@@ -11,7 +11,7 @@ import aiosqlite
 from turnlog.events.errors import StoreError
 from turnlog.store.backend import Unlock
 from turnlog.store.database import Access, Database
-from turnlog.store.sqlite import LOG_POLL_SECONDS, Sqlite
+from turnlog.store.sqlite.database import LOG_POLL_SECONDS, Sqlite
 
 T = TypeVar("T")
 

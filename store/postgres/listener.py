@@ -7,8 +7,8 @@ from contextvars import Context
 import psycopg
 from psycopg.conninfo import make_conninfo
 
-from turnlog.store.postgres import GATHER_SECONDS, LOOK_ANYWAY_SECONDS
-from turnlog.store.postgres_url import Url
+from turnlog.store.postgres.database import GATHER_SECONDS, LOOK_ANYWAY_SECONDS
+from turnlog.store.postgres.url import Url
 
 FIRST_LOOK_SECONDS = 0.05
 RECONNECT_SECONDS = 0.5

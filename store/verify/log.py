@@ -9,11 +9,12 @@ import msgspec
 from turnlog.events import codec
 from turnlog.events.errors import DamagedLogError, InputError, StoreError
 from turnlog.projections.reports.tables import TABLES
-from turnlog.store import blobs, read, verify_heads
-from turnlog.store.appender import Session
+from turnlog.store import blobs, read
 from turnlog.store.database import Database
-from turnlog.store.rebuild import Progress
-from turnlog.store.verify_session import SessionCheck
+from turnlog.store.upkeep.rebuild import Progress
+from turnlog.store.verify import heads
+from turnlog.store.verify.session import SessionCheck
+from turnlog.store.writing.appender import Session
 
 _REBUILD = "`turnlog rebuild` restores it"
 _LOG_TABLES = ("log_events", "log_deltas")
@@ -36,7 +37,7 @@ class Verification(msgspec.Struct, frozen=True):
 
 
 def verify(db: Database, name: str | None, head: str | None, progress: Progress) -> Verification:
-    kept = None if head is None else verify_heads.parse(head)
+    kept = None if head is None else heads.parse(head)
     if kept and kept.ends is not None and name is not None:
         raise InputError("that head is a whole log's; give it without a session")
     audit = _Audit(db)
@@ -50,9 +51,9 @@ def verify(db: Database, name: str | None, head: str | None, progress: Progress)
             audit.strays()
         current = None
         if audit.intact:
-            of_one = session and verify_heads.of_session(db, session)
-            current = of_one or verify_heads.of_log(db, sessions)
-        if kept and (audit.intact or not session) and not verify_heads.holds(db, kept, session):
+            of_one = session and heads.of_session(db, session)
+            current = of_one or heads.of_log(db, sessions)
+        if kept and (audit.intact or not session) and not heads.holds(db, kept, session):
             problem = "the head is not in the chain: the log was cut, rewritten or is another one"
             audit.problems.append(Finding(name, None, problem))
     audit.open_calls()

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from turnlog.events.errors import InputError, StoreError
-from turnlog.store import schema, sqlite_query
+from turnlog.store import schema
 from turnlog.store.database import READER_SECONDS, Access, Release, check_format
-from turnlog.store.file_locks import FileLocks
+from turnlog.store.sqlite import user_sql
+from turnlog.store.sqlite.locks import FileLocks
 
 BUSY_SECONDS = 60
 LOG_POLL_SECONDS = 0.05  # SQLite cannot notify another process
@@ -189,7 +190,7 @@ class Sqlite:
             self.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
 
     def user_query(self, sql: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
-        return sqlite_query.run(lambda: self._connect("read"), sql)
+        return user_sql.run(lambda: self._connect("read"), sql)
 
     def close(self) -> None:
         self.connection.close()

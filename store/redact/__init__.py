@@ -1,0 +1,1 @@
+"""Removing content, so that the log still verifies."""

@@ -1,0 +1,1 @@
+"""Pruning deltas, and making the projection tables again."""

@@ -1,0 +1,1 @@
+"""Checking that a log is as it was written."""

@@ -1,0 +1,1 @@
+"""The way of a new event: masked, folded and chained, queued, and committed."""
