@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from turnlog.agent import Agent
     from turnlog.core.models.catalog import ModelSettings
-    from turnlog.core.relay import Callbacks
-    from turnlog.core.result import RunResult
-    from turnlog.core.tools.builtin import builtin_tools
-    from turnlog.core.tools.function import tool
-    from turnlog.core.tools.mcp import McpServer
-    from turnlog.core.tools.seam import RawImage, ToolContext
+    from turnlog.core.runner.callbacks import Callbacks
+    from turnlog.core.runner.result import RunResult
+    from turnlog.core.tools.builtin.toolset import builtin_tools
+    from turnlog.core.tools.functions.function import tool
+    from turnlog.core.tools.mcp.tools import McpServer
+    from turnlog.core.tools.tool import RawImage, ToolContext
     from turnlog.events import Record
     from turnlog.events.errors import (
         InputError,
@@ -49,12 +49,12 @@ _HOMES = {
     "agent": ("Agent",),
     "log": ("Log", "open"),
     "core.models.catalog": ("ModelSettings",),
-    "core.relay": ("Callbacks",),
-    "core.result": ("RunResult",),
-    "core.tools.builtin": ("builtin_tools",),
-    "core.tools.function": ("tool",),
-    "core.tools.mcp": ("McpServer",),
-    "core.tools.seam": ("RawImage", "ToolContext"),
+    "core.runner.callbacks": ("Callbacks",),
+    "core.runner.result": ("RunResult",),
+    "core.tools.builtin.toolset": ("builtin_tools",),
+    "core.tools.functions.function": ("tool",),
+    "core.tools.mcp.tools": ("McpServer",),
+    "core.tools.tool": ("RawImage", "ToolContext"),
     "events": ("Record",),
     "events.errors": ("InputError", "QueueFullError", "RunError", "StoreError", "TurnlogError"),
     "projections.session.usage": ("Usage",),

@@ -8,22 +8,22 @@ from pathlib import Path
 from typing import Any, Self, Unpack, get_args
 
 from turnlog import events as ev
-from turnlog.core.blocking import run_blocking
-from turnlog.core.history import read_history
-from turnlog.core.hosting import Host
-from turnlog.core.images import Source
-from turnlog.core.intake import load_prompt, user_name
 from turnlog.core.models.catalog import ModelSettings
-from turnlog.core.owner import Errand
-from turnlog.core.relay import Callbacks, Relay
-from turnlog.core.result import RunResult
-from turnlog.core.routes import Access, LocalModel, plan_routes
+from turnlog.core.models.routes import Access, LocalModel, plan_routes
+from turnlog.core.prompt.history import read_history
+from turnlog.core.prompt.images.load import Source
+from turnlog.core.prompt.intake import load_prompt, user_name
+from turnlog.core.runner.callbacks import Callbacks, Relay
+from turnlog.core.runner.owner import Errand
+from turnlog.core.runner.result import RunResult
+from turnlog.core.runtime.blocking import run_blocking
+from turnlog.core.runtime.hosting import Host
 from turnlog.core.setup import Approver, Setup, check_numbers, checked_params, tools_by_name
 from turnlog.core.tasks import to_the_end
-from turnlog.core.tools.function import as_tool
-from turnlog.core.tools.mcp import McpServer
+from turnlog.core.threads import in_thread
+from turnlog.core.tools.functions.function import as_tool
+from turnlog.core.tools.mcp.tools import McpServer
 from turnlog.core.tools.output import OutputType
-from turnlog.core.tools.threads import in_thread
 from turnlog.events.codec import clean_text
 from turnlog.events.errors import InputError, checked_flag
 from turnlog.store import inbox, read

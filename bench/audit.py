@@ -20,8 +20,8 @@ from pathlib import Path
 
 from script import CALL_DELTAS, TOOL_SCHEMA, lookup, record_key, session_name, words
 from turnlog import events as ev
-from turnlog.core.decide import POLICY
-from turnlog.core.requests import answer_request
+from turnlog.core.policy.decide import POLICY
+from turnlog.core.policy.requests import answer_request
 from turnlog.events.deltas import FIRST_CALL, TEXT
 from turnlog.log import Log
 from turnlog.store.database import connect

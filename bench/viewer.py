@@ -29,8 +29,8 @@ from playwright.sync_api import Browser, sync_playwright
 import turnlog
 from script import TOOL_SCHEMA, lookup, record_key
 from turnlog import events as ev
-from turnlog.core.decide import POLICY
-from turnlog.core.requests import answer_request
+from turnlog.core.policy.decide import POLICY
+from turnlog.core.policy.requests import answer_request
 from turnlog.events.deltas import TEXT
 from turnlog.store.database import connect
 from turnlog.store.writing.appender import Appender

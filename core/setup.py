@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from turnlog.core.relay import Callbacks
-from turnlog.core.routes import Route
+from turnlog.core.models.routes import Route
+from turnlog.core.runner.callbacks import Callbacks
 from turnlog.core.tools.output import OutputType
-from turnlog.core.tools.seam import Tool
+from turnlog.core.tools.tool import Tool
 from turnlog.events import Options, ToolCall, codec
 from turnlog.events.errors import InputError
 

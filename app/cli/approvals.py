@@ -9,7 +9,7 @@ from turnlog.cli.activity import WIDTH, Line, in_full
 from turnlog.cli.display import Display
 from turnlog.cli.terminal import is_attended, typed_ahead, typed_line
 from turnlog.cli.text import one_line
-from turnlog.core.intake import user_name
+from turnlog.core.prompt.intake import user_name
 from turnlog.events import ToolCall
 from turnlog.events.errors import QueueFullError
 

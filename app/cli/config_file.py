@@ -11,7 +11,7 @@ import msgspec
 
 from turnlog.cli.config import Settings
 from turnlog.core.models.catalog import ModelSettings
-from turnlog.core.tools.mcp_config import McpServer
+from turnlog.core.tools.mcp.config import McpServer
 from turnlog.core.workspace_files import UnusableError, read_bytes, resolve
 from turnlog.events.errors import InputError
 

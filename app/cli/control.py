@@ -22,8 +22,8 @@ def steer_(session: str, text: str, db: str | None, as_json: bool) -> None:
 
     The model sees it before its next call. A TEXT of - is read from standard input.
     """
-    from turnlog.core.credentials import secrets_in_environment
-    from turnlog.core.intake import MAX_PROMPT
+    from turnlog.core.models.credentials import secrets_in_environment
+    from turnlog.core.prompt.intake import MAX_PROMPT
     from turnlog.events import InputQueued
     from turnlog.store import inbox, read
     from turnlog.store.database import connect

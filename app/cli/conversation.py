@@ -24,7 +24,7 @@ from turnlog.cli.options import agent_from
 from turnlog.cli.run import new_session
 from turnlog.cli.terminal import ctrl_c_cancels
 from turnlog.cli.text import cost_of, counted, harmless, spent
-from turnlog.core.result import RunResult, awaited_request
+from turnlog.core.runner.result import RunResult, awaited_request
 from turnlog.events.errors import InputError, StoreError
 from turnlog.projections.session.state import SessionState
 from turnlog.store import read

@@ -25,7 +25,7 @@ def demo_(db: str | None, as_json: bool) -> int:
     from turnlog.cli import demo_story, driving
     from turnlog.cli.display import Display
     from turnlog.cli.hints import Hints
-    from turnlog.core.tools.builtin import builtin_tools
+    from turnlog.core.tools.builtin.toolset import builtin_tools
 
     location = database(db)
     session = _free_name(location)

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from turnlog.core.models.catalog import ModelSettings
-from turnlog.core.models.seam import Endpoint
+from turnlog.core.models.transport import Endpoint
 from turnlog.events import ModelFailed, ModelResponded
 from turnlog.events.deltas import Piece
 from turnlog.projections.requests.request import Request

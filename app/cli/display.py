@@ -13,10 +13,10 @@ from turnlog import events as ev
 from turnlog.cli.activity import Activity, Line
 from turnlog.cli.streams import point_at_nothing
 from turnlog.cli.text import harmless
-from turnlog.core.tools.threads import in_thread
+from turnlog.core.threads import in_thread
 
 if TYPE_CHECKING:
-    from turnlog.core.relay import Callbacks
+    from turnlog.core.runner.callbacks import Callbacks
 
 _ATOMIC_WRITE = 512  # bytes that any pipe with room takes at once
 

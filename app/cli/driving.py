@@ -21,8 +21,8 @@ from turnlog.cli.options import agent_from
 from turnlog.cli.streams import reader_may_leave
 from turnlog.cli.terminal import ctrl_c_cancels
 from turnlog.cli.text import harmless, one_line, spent
-from turnlog.core.relay import Callbacks
-from turnlog.core.result import RunResult, result_of
+from turnlog.core.runner.callbacks import Callbacks
+from turnlog.core.runner.result import RunResult, result_of
 from turnlog.events.errors import StoreError
 from turnlog.store.database import connect
 

@@ -19,7 +19,7 @@ from turnlog.events.errors import InputError
 
 if TYPE_CHECKING:
     from turnlog.agent import Agent
-    from turnlog.core.tools.seam import Tool
+    from turnlog.core.tools.tool import Tool
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -145,8 +145,8 @@ def agent_from(settings: Settings, **keywords: Any) -> "Agent":
 
 
 def tools_for(settings: Settings) -> "list[Tool]":
-    from turnlog.core.tools.builtin import builtin_tools
-    from turnlog.core.tools.loading import load_tools
+    from turnlog.core.tools.builtin.toolset import builtin_tools
+    from turnlog.core.tools.functions.loading import load_tools
 
     tools = []
     for name in dict.fromkeys(settings.get("tools", ["builtin"])):

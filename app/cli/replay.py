@@ -14,7 +14,7 @@ from turnlog.cli.text import counted, one_line
 from turnlog.events.errors import InputError
 
 if TYPE_CHECKING:
-    from turnlog.core.replay import ReplayCheck
+    from turnlog.core.policy.replay import ReplayCheck
 
 LONGEST_PAUSE = 10.0
 

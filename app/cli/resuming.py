@@ -11,7 +11,7 @@ from turnlog.cli.common import database, fold, warn
 from turnlog.cli.config import Settings
 from turnlog.cli.options import given, settings_for, tools_for
 from turnlog.core.models.catalog import ModelSettings
-from turnlog.core.tools.mcp import name_prefix
+from turnlog.core.tools.mcp.tools import name_prefix
 from turnlog.core.tools.output import OutputType
 from turnlog.events import ModelChoice
 from turnlog.events.errors import InputError

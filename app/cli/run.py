@@ -24,7 +24,7 @@ def new_session() -> str:
 
 
 def read_prompt(prompt: str) -> str:
-    from turnlog.core.intake import MAX_PROMPT
+    from turnlog.core.prompt.intake import MAX_PROMPT
 
     if prompt != "-":
         return prompt
@@ -98,7 +98,7 @@ def resume_(
     from turnlog.cli import resuming
     from turnlog.cli.driving import Job
     from turnlog.cli.terminal import is_attended
-    from turnlog.core.result import awaited_request, result_of
+    from turnlog.core.runner.result import awaited_request, result_of
 
     if approve and deny:
         raise InputError("give --approve or --deny, not both")

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from turnlog.core.models.classify import classify
+from turnlog.core.models.errors.classify import classify
 from turnlog.events import Cause, Tokens
 
 Count = Annotated[int, msgspec.Meta(ge=0, le=10**12)] | None

@@ -17,7 +17,7 @@ from turnlog.store.writing.appender import Appender, Session, check_name
 from turnlog.store.writing.commit import commit
 
 if TYPE_CHECKING:
-    from turnlog.core.replay import ReplayCheck
+    from turnlog.core.policy.replay import ReplayCheck
 
 
 class Debugging(Sessions):
@@ -41,7 +41,7 @@ class Debugging(Sessions):
 
     def check_replay(self, session: str) -> "ReplayCheck":
         """Makes every decision and request digest again, with no network and no tool."""
-        from turnlog.core.replay import check_replay
+        from turnlog.core.policy.replay import check_replay
 
         with self._db.snapshot():
             found = read.get_session(self._db, session)

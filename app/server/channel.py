@@ -89,7 +89,7 @@ class Channel:
 
     async def _approval(self, request: web.Request) -> web.Response:
         """Answers once the decision is stored. The run goes on in the background."""
-        from turnlog.core import takeover  # a server that only reads has no need of the runner
+        from turnlog.core.runner import takeover
 
         service, session = self._writer(), session_of(request)
         decision = await body(request, Decision)

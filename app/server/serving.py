@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from aiohttp import web
 
-from turnlog.core.descriptors import clients_that_fit
+from turnlog.core.runtime.descriptors import clients_that_fit
 from turnlog.server import assets, views
 from turnlog.server.access import Access, add_headers
 from turnlog.server.channel import Channel, Service

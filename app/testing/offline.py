@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from turnlog.core.models.catalog import ModelInfo, ModelSettings, describe
-from turnlog.core.models.seam import Endpoint
-from turnlog.core.routes import Route
+from turnlog.core.models.routes import Route
+from turnlog.core.models.transport import Endpoint
 from turnlog.core.setup import Setup
 from turnlog.events import ModelChoice
 from turnlog.testing.recorded_model import RecordedModel

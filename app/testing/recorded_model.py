@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from turnlog.core.models.seam import Endpoint
-from turnlog.core.recovery import MAX_RETRY_AFTER
+from turnlog.core.models.transport import Endpoint
+from turnlog.core.policy.recovery import MAX_RETRY_AFTER
 from turnlog.events import ModelFailed, ModelResponded
 from turnlog.events.deltas import Piece
 from turnlog.projections.requests.excerpts import line_diff, message_text

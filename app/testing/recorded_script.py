@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from threading import Lock
 
 from turnlog import events as ev
-from turnlog.core.tools.seam import RawImage
+from turnlog.core.tools.tool import RawImage
 from turnlog.projections.requests import render
 from turnlog.projections.requests.request import Request
 from turnlog.projections.session.state import SessionState

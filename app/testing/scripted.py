@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from turnlog.core.models.catalog import ModelSettings
-from turnlog.core.models.seam import Endpoint
+from turnlog.core.models.transport import Endpoint
 from turnlog.events import Cause, ModelFailed, ModelResponded, Tokens, ToolCall, codec
 from turnlog.events.deltas import FIRST_CALL, REASONING, TEXT, Piece
 from turnlog.projections.requests.request import Request

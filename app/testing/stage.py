@@ -9,11 +9,11 @@ from contextvars import ContextVar, copy_context
 from pathlib import Path
 from typing import Any
 
-from turnlog.core.hosting import STAND_IN_FINDERS, Host, StandIn
-from turnlog.core.routes import KEYLESS
-from turnlog.core.runtime import Runtime
+from turnlog.core.models.routes import KEYLESS
+from turnlog.core.runtime.hosting import STAND_IN_FINDERS, Host, StandIn
+from turnlog.core.runtime.runtime import Runtime
 from turnlog.core.setup import Setup
-from turnlog.core.tools.seam import Tool, ToolContext, ToolOutput
+from turnlog.core.tools.tool import Tool, ToolContext, ToolOutput
 from turnlog.events.errors import InputError
 from turnlog.projections.requests.request import Request
 from turnlog.store.backend import Backend

@@ -13,7 +13,7 @@ from turnlog.core.models.chunks import (
     ThinkingFragment,
     tokens_of,
 )
-from turnlog.core.models.failures import CallFailedError, too_large
+from turnlog.core.models.errors.failures import CallFailedError, too_large
 from turnlog.events import ModelFailed, ModelResponded, Thinking, ToolCall
 from turnlog.events.codec import clean_text
 from turnlog.events.deltas import FIRST_CALL, REASONING, TEXT, Piece

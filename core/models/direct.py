@@ -10,14 +10,14 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from turnlog.core.models import failures
 from turnlog.core.models.assembler import Assembler
 from turnlog.core.models.catalog import openai_base
-from turnlog.core.models.classify import classify
 from turnlog.core.models.connections import open_pool
-from turnlog.core.models.failures import MAX_ERROR_BYTES, CallFailedError
-from turnlog.core.models.seam import Endpoint
+from turnlog.core.models.errors import failures
+from turnlog.core.models.errors.classify import classify
+from turnlog.core.models.errors.failures import MAX_ERROR_BYTES, CallFailedError
 from turnlog.core.models.sse import ChatStream
+from turnlog.core.models.transport import Endpoint
 from turnlog.events import ModelFailed, ModelResponded
 from turnlog.events.deltas import Piece
 from turnlog.projections.requests.request import Request

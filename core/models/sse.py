@@ -5,11 +5,11 @@ from codecs import BOM_UTF8
 
 import msgspec
 
-from turnlog.core.models import failures
 from turnlog.core.models.assembler import Assembler
 from turnlog.core.models.chunks import Chunk
-from turnlog.core.models.classify import classify
-from turnlog.core.models.failures import MAX_ERROR_BYTES, CallFailedError
+from turnlog.core.models.errors import failures
+from turnlog.core.models.errors.classify import classify
+from turnlog.core.models.errors.failures import MAX_ERROR_BYTES, CallFailedError
 from turnlog.events import ModelFailed
 
 MAX_LINE_BYTES = 32 * 2**20

@@ -7,7 +7,7 @@ from io import BytesIO
 import pytest
 from PIL import Image
 
-from turnlog.core.images import load_images
+from turnlog.core.prompt.images.load import load_images
 
 
 def saved(format, size=(16, 16), **options):

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from turnlog.core.image_paths import names_images
-from turnlog.core.images import MAX_BYTES, LoadedImages, load_images
-from turnlog.core.tools.seam import RawImage
+from turnlog.core.prompt.images.load import MAX_BYTES, LoadedImages, load_images
+from turnlog.core.prompt.images.paths import names_images
+from turnlog.core.tools.tool import RawImage
 
 pytestmark = pytest.mark.filterwarnings("error")
 

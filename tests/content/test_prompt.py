@@ -3,7 +3,7 @@ import os
 import msgspec
 import pytest
 
-from turnlog.core.prompt import FILES, build_sections
+from turnlog.core.prompt.sections import FILES, build_sections
 from turnlog.events import ToolSpec
 
 SKILL = "---\nname: deploy\ndescription: >\n  Ship the\n  café.\n---\nThe steps.\n"

@@ -8,7 +8,7 @@ import pytest
 
 from turnlog.core.models import price_table
 from turnlog.core.models.catalog import ModelSettings, describe, provider_of
-from turnlog.core.models.transports import transport_name
+from turnlog.core.models.registry import transport_name
 from turnlog.events import Rates, Tokens
 from turnlog.events.errors import InputError
 

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from support.needs import shared_file
-from turnlog.core.models.classify import classify
+from turnlog.core.models.errors.classify import classify
 
 
 def error(message, **fields):

@@ -12,8 +12,8 @@ from support.calls import ADD, HELLO, call, request_of
 from support.server import Call, Error, Hangup, Hold, Raw, Reply, ScriptedServer, Usage, sse, until
 from turnlog.core.models import assembler
 from turnlog.core.models import sse as event_stream
-from turnlog.core.models.seam import Endpoint
-from turnlog.core.models.transports import make_transport
+from turnlog.core.models.registry import make_transport
+from turnlog.core.models.transport import Endpoint
 from turnlog.events import Tokens, ToolCall
 from turnlog.events.deltas import FIRST_CALL, REASONING, TEXT
 

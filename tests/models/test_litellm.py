@@ -9,8 +9,8 @@ import pytest
 from support.calls import ADD, HELLO, call, request_of
 from support.server import Call, Error, Raw, Reply, ScriptedServer, Usage, signature, sse, until
 from turnlog.core.models.catalog import describe
-from turnlog.core.models.seam import Endpoint
-from turnlog.core.models.transports import make_transport
+from turnlog.core.models.registry import make_transport
+from turnlog.core.models.transport import Endpoint
 from turnlog.events import Thinking, Tokens
 
 CLAUDE = "claude-sonnet-4-5"
@@ -185,7 +185,7 @@ async def test_openais_responses_route_is_read(ask, server):
 PROGRAM = """
 import asyncio, os, sys
 from support.calls import call, request_of
-from turnlog.core.models.transports import make_transport
+from turnlog.core.models.registry import make_transport
 
 ports = set()
 sys.addaudithook(lambda event, args: event == "socket.getaddrinfo" and ports.add(args[1]))

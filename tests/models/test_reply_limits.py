@@ -9,8 +9,8 @@ from support.calls import ADD, HELLO, call, request_of
 from support.server import Call, Raw, Reply, ScriptedServer, Usage, sse, until
 from turnlog.core.models import assembler
 from turnlog.core.models import sse as event_stream
-from turnlog.core.models.seam import Endpoint
-from turnlog.core.models.transports import make_transport
+from turnlog.core.models.registry import make_transport
+from turnlog.core.models.transport import Endpoint
 from turnlog.events import Tokens
 
 BOTH = pytest.mark.parametrize("transport", ["direct", "litellm"], indirect=True)
@@ -96,9 +96,9 @@ async def test_empty_chunks_are_counted(transport, monkeypatch):
 
 @LITELLM
 async def test_what_only_litellm_keeps_counts(transport, monkeypatch):
-    from turnlog.core.models import litellm_tap
+    from turnlog.core.models.litellm import tap
 
-    monkeypatch.setattr(litellm_tap, "MAX_STREAM_BYTES", 3_000_000)
+    monkeypatch.setattr(tap, "MAX_STREAM_BYTES", 3_000_000)
     delta = {"type": "citations_delta", "citation": {"cited_text": MEGA}}
     event = sse({"type": "content_block_delta", "index": 0, "delta": delta}, "content_block_delta")
     assert (await ask(transport, Raw([event] * 4), "anthropic/x")).cause == "limit"
@@ -137,7 +137,7 @@ async def test_a_long_reply_keeps_its_content_and_usage(transport, model):
 async def test_a_programs_own_callback_gets_the_whole_reply_up_to_a_limit(transport, monkeypatch):
     import litellm
 
-    from turnlog.core.models import litellm_call
+    from turnlog.core.models.litellm import call as litellm_call
 
     heard = []
 

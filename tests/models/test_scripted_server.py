@@ -4,7 +4,7 @@ import pytest
 
 from support.calls import call, request_of
 from support.server import ScriptedServer
-from turnlog.core.models.transports import make_transport
+from turnlog.core.models.registry import make_transport
 
 USER = {"role": "user", "content": "a"}
 SAID = {"role": "assistant", "content": "b"}

@@ -5,7 +5,7 @@ import pytest
 
 from support.needs import ROOT
 from turnlog import events as ev
-from turnlog.core.recovery import LADDER
+from turnlog.core.policy.recovery import LADDER
 from turnlog.events.base import EVENT_TYPES
 from turnlog.events.errors import IllegalEventError
 from turnlog.projections import machine

@@ -9,8 +9,8 @@ import turnlog
 from support import strict
 from support.runs import agent_for, assert_sound, logged, rules, said
 from support.server import Call, Hold, Reply, until
-from turnlog.core.repair import RULES
-from turnlog.core.repair.scope import Scope
+from turnlog.core.policy.repair import RULES
+from turnlog.core.policy.repair.scope import Scope
 from turnlog.projections.session.state import SessionState
 from turnlog.testing import ScriptedModel
 

@@ -4,7 +4,7 @@ import json
 
 import msgspec
 
-from turnlog.core.models.seam import Endpoint
+from turnlog.core.models.transport import Endpoint
 from turnlog.events import ModelFailed, ModelResponded
 from turnlog.projections.requests.request import Request
 

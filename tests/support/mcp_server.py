@@ -15,14 +15,14 @@ TOKEN = "the-test-servers-token"
 
 
 def stdio_server(**settings):
-    from turnlog.core.tools.mcp import McpServer
+    from turnlog.core.tools.mcp.tools import McpServer
 
     return McpServer(command=sys.executable, args=("-P", __file__), **settings)
 
 
 @contextmanager
 def http_server(**settings):
-    from turnlog.core.tools.mcp import McpServer
+    from turnlog.core.tools.mcp.tools import McpServer
 
     with subprocess.Popen(
         [sys.executable, "-P", __file__, "--http"], stdout=subprocess.PIPE

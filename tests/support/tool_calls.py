@@ -3,8 +3,8 @@
 import asyncio
 import subprocess
 
-from turnlog.core.tools.function import as_tool
-from turnlog.core.tools.seam import ToolContext
+from turnlog.core.tools.functions.function import as_tool
+from turnlog.core.tools.tool import ToolContext
 
 
 async def call(tool, arguments=None, progress=lambda text: None):

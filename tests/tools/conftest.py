@@ -1,7 +1,7 @@
 import pytest
 
 from support.tool_calls import call
-from turnlog.core.tools.builtin import builtin_tools
+from turnlog.core.tools.builtin.toolset import builtin_tools
 
 
 @pytest.fixture

@@ -62,8 +62,8 @@ async def test_cancelling_ends_the_group(use):
 async def test_killing_turnlog_ends_the_group(workspace):
     program = f"""
 import asyncio, pathlib
-from turnlog.core.tools.builtin import builtin_tools
-from turnlog.core.tools.seam import ToolContext
+from turnlog.core.tools.builtin.toolset import builtin_tools
+from turnlog.core.tools.tool import ToolContext
 bash = builtin_tools(pathlib.Path())[-1]
 asyncio.run(bash.invoke({{"command": {WITH_A_CHILD!r}}}, ToolContext("", "", "", print)))
 """

@@ -10,9 +10,9 @@ import pytest
 from PIL import Image
 
 from support.tool_calls import call
-from turnlog.core.images import load_images
-from turnlog.core.prompt import build_sections
-from turnlog.core.tools.builtin import builtin_tools
+from turnlog.core.prompt.images.load import load_images
+from turnlog.core.prompt.sections import build_sections
+from turnlog.core.tools.builtin.toolset import builtin_tools
 
 SKILL = "---\ndescription: {}\n---\n"
 FOLDERS = ["work", "work/sub", "outside", "outside/sub"]

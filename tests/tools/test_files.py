@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from turnlog.core.tools import search
-from turnlog.core.tools.builtin import builtin_tools
+from turnlog.core.tools.builtin import search
+from turnlog.core.tools.builtin.toolset import builtin_tools
 
 FILE_TOOLS = {
     "read": {},

@@ -18,8 +18,8 @@ import pytest
 from PIL import Image
 
 from support.tool_calls import call
-from turnlog.core.tools.function import as_tool, tool
-from turnlog.core.tools.seam import RawImage, ToolContext
+from turnlog.core.tools.functions.function import as_tool, tool
+from turnlog.core.tools.tool import RawImage, ToolContext
 from turnlog.events.errors import InputError
 
 
@@ -244,7 +244,7 @@ async def test_a_thread_is_reused():
 def test_an_abandoned_tool_does_not_delay_exit_and_nothing_heavy_is_imported():
     program = """
 import asyncio, sys, time
-from turnlog.core.tools.function import as_tool
+from turnlog.core.tools.functions.function import as_tool
 def stuck(seconds: int): time.sleep(seconds)
 async def main():
     try: await asyncio.wait_for(as_tool(stuck).invoke({"seconds": 600}, None), 0.1)

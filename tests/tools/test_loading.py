@@ -3,10 +3,10 @@ import sys
 import pytest
 
 from support.tool_calls import call
-from turnlog.core.tools.loading import load_tools
+from turnlog.core.tools.functions.loading import load_tools
 from turnlog.events.errors import InputError
 
-IMPORT = "from turnlog.core.tools.function import tool\n"
+IMPORT = "from turnlog.core.tools.functions.function import tool\n"
 
 
 @pytest.fixture(autouse=True)

@@ -13,7 +13,7 @@ from aiohttp.test_utils import RawTestServer
 
 from support.mcp_server import TOKEN, http_server, stdio_server
 from support.tool_calls import call, is_running, until
-from turnlog.core.tools.mcp import McpServer, mcp_tools
+from turnlog.core.tools.mcp.tools import McpServer, mcp_tools
 from turnlog.events.errors import InputError
 
 
@@ -159,7 +159,7 @@ def test_without_the_sdk_the_extra_is_named():
     program = """
 import asyncio, sys
 sys.modules["mcp"] = None
-from turnlog.core.tools.mcp import McpServer, mcp_tools
+from turnlog.core.tools.mcp.tools import McpServer, mcp_tools
 asyncio.run(mcp_tools({"a": McpServer(command="a")}).__aenter__())
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)

@@ -14,7 +14,7 @@ import pytest
 
 from support.mcp_server import stdio_server
 from support.tool_calls import call, is_running, until
-from turnlog.core.tools.mcp import McpServer, mcp_tools
+from turnlog.core.tools.mcp.tools import McpServer, mcp_tools
 
 PYTHON = shlex.quote(sys.executable)
 HOLD = "exec 9>held; "
@@ -92,9 +92,9 @@ async def test_an_abort_ends_the_session(use, held, workspace, command):
 async def test_the_end_of_turnlog_ends_the_session(held, workspace, work, number):
     program = f"""
 import asyncio, sys
-from turnlog.core.tools.builtin import builtin_tools
-from turnlog.core.tools.mcp import McpServer, mcp_tools
-from turnlog.core.tools.seam import ToolContext
+from turnlog.core.tools.builtin.toolset import builtin_tools
+from turnlog.core.tools.mcp.tools import McpServer, mcp_tools
+from turnlog.core.tools.tool import ToolContext
 async def main(script):
     {work}
 asyncio.run(main(sys.argv[1]))

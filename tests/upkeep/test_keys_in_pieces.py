@@ -13,8 +13,8 @@ from support.runs import agent_for, error, logged, records
 from support.server import Call, Hold, Raw, Reply
 from support.upkeep import files
 from turnlog import ToolContext, builtin_tools
-from turnlog.core.invoking import MAX_RESULT
-from turnlog.core.tools.workspace import PAGE_BYTES
+from turnlog.core.runner.tool_call import MAX_RESULT
+from turnlog.core.tools.builtin.workspace import PAGE_BYTES
 
 KEY = "sk-made-Up7Qw3Zr9Lm2Xc5Vb8Nd4Hj6"
 MASK = "[api_key]"

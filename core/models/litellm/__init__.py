@@ -1,0 +1,1 @@
+"""The transport that reaches every provider, through litellm."""

@@ -1,0 +1,129 @@
+"""Watches one call's HTTP beneath litellm, which rewrites statuses and invents finish reasons."""
+
+import contextlib
+import json
+from collections.abc import AsyncIterator
+from typing import Any
+
+import httpx
+import msgspec
+
+from turnlog.core.models.errors import failures
+from turnlog.core.models.errors.classify import classify
+from turnlog.core.models.errors.failures import MAX_ERROR_BYTES, CallFailedError
+from turnlog.core.models.sse import UNREADABLE, Lines
+from turnlog.events import ModelFailed
+
+NO_KEY = "turnlog-has-no-key"  # litellm demands a key; this one never leaves
+MAX_STREAM_BYTES = 256 * 2**20  # litellm may keep any of them, also those that it never passes on
+
+
+class _Choice(msgspec.Struct, gc=False):
+    finish_reason: str | None = None
+
+
+class _Event(msgspec.Struct, gc=False):
+    choices: list[_Choice] | None = None
+    usage: dict[str, Any] | None = None
+    error: Any = None
+
+
+_decode = msgspec.json.Decoder(_Event).decode
+
+
+class Tap(httpx.AsyncBaseTransport):
+    def __init__(self, network: httpx.AsyncBaseTransport) -> None:
+        self.host = ""
+        self.failure: ModelFailed | None = None
+        self.ended = False  # the stream ended or broke
+        self.is_chat = False  # OpenAI's form, so the next two are the provider's own
+        self.finish: str | None = None
+        self.usage: dict[str, Any] | None = None
+        self.unreadable: str | None = None
+        self.other_body = b""  # the start of a body that is no event stream
+        self._network = network
+        self._responses: list[httpx.Response] = []
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        if self.failure:  # litellm would send some refused requests again, edited
+            raise CallFailedError(self.failure)
+        self.host = request.url.netloc.decode()
+        for name in [name for name, value in request.headers.items() if NO_KEY in value]:
+            del request.headers[name]
+        if request.url.userinfo:  # httpx has made it a header, and aiohttp refuses both
+            request.url = request.url.copy_with(userinfo=b"")
+        try:
+            response = await self._network.handle_async_request(request)
+        except ValueError:
+            raise self.fail(failures.unsendable()) from None
+        except Exception as error:  # httpx's errors, and those of aiohttp that litellm leaves
+            raise self.fail(failures.unreachable(self.host, error)) from None
+        self._responses.append(response)
+        if response.status_code >= 300:
+            raise self.fail(await self._refusal(response))
+        # The body is read through `response`, which undoes any compression.
+        headers = {k: v for k, v in response.headers.items() if k != "content-encoding"}
+        return httpx.Response(response.status_code, headers=headers, content=self._read(response))
+
+    async def release(self) -> None:
+        for response in self._responses:
+            await response.aclose()
+
+    def fail(self, failure: ModelFailed) -> CallFailedError:
+        self.failure = self.failure or failure
+        return CallFailedError(failure)
+
+    async def _refusal(self, response: httpx.Response) -> ModelFailed:
+        if response.status_code < 400:
+            return failures.redirected(self.host, response.status_code)
+        body = bytearray()
+        with contextlib.suppress(httpx.HTTPError):
+            async for data in response.aiter_bytes():
+                body += data
+                if len(body) >= MAX_ERROR_BYTES:
+                    break
+        text = body[:MAX_ERROR_BYTES].decode(errors="replace")
+        return classify(response.status_code, text, response.headers)
+
+    async def _read(self, response: httpx.Response) -> AsyncIterator[bytes]:
+        lines, size = Lines(self.host), 0
+        kind = response.headers.get("content-type", "")
+        is_document = kind.startswith(("text/html", "text/plain", "application/json"))
+        try:
+            async for data in response.aiter_bytes():
+                if (size := size + len(data)) > MAX_STREAM_BYTES:
+                    raise CallFailedError(failures.too_large(MAX_STREAM_BYTES, "bytes"))
+                for line in lines.feed(data):
+                    if line.startswith(b"data:"):
+                        is_document, self.other_body = False, b""
+                        self._note(line[5:].strip())
+                if is_document and len(self.other_body) < MAX_ERROR_BYTES:
+                    self.other_body += data[:MAX_ERROR_BYTES]
+                yield data
+        except CallFailedError as error:
+            raise self.fail(error.failure) from None
+        except httpx.HTTPError:
+            self.ended = True
+            raise
+        self.ended = True
+
+    def _note(self, data: bytes) -> None:
+        if data in (b"", b"[DONE]"):
+            self.ended = self.ended or bool(data)
+            return
+        try:
+            event = _decode(data)
+        except UNREADABLE:
+            text = data.decode(errors="replace")
+            try:  # msgspec refuses half an emoji
+                event = msgspec.convert(json.loads(text), _Event)
+            except UNREADABLE:
+                self.unreadable = self.unreadable or text
+                return
+        if event.error:
+            self.fail(classify(None, data[:MAX_ERROR_BYTES].decode(errors="replace")))
+        if event.choices is not None:
+            self.is_chat = True
+            self.usage = event.usage or self.usage
+            for choice in event.choices:
+                self.finish = choice.finish_reason or self.finish

@@ -1,0 +1,169 @@
+"""What happens next, as a pure function of the state.
+
+`decide` gives the events to append, in order. Appending `model.requested` or `tool.started` is
+what makes the runner act. No events means that the run waits for something outside: the model, a
+tool, an approval or the check of a typed answer.
+"""
+
+from collections.abc import Callable
+
+from turnlog import events as ev
+from turnlog.core.policy import budget, compaction, inbound, recovery
+from turnlog.core.policy.repair import repairs
+from turnlog.core.policy.requests import answer_request, summary_request
+from turnlog.core.policy.tooling import decide_approval, decide_tools
+from turnlog.projections.session.run import Run
+from turnlog.projections.session.state import SessionState
+
+POLICY = 1  # raise it whenever the same state can lead to another decision
+
+MAX_OUTPUT_RETRIES = 2
+MAX_BLANK_SUMMARIES = 2
+MAX_REFUSED_PIECES = 6
+
+
+def decide(state: SessionState) -> list[ev.Event]:
+    return _BY_STATE[state.phase](state)
+
+
+def awaits_output_check(state: SessionState) -> bool:
+    run = state.run
+    return run.answered and run.options.output_schema is not None and run.output_check is None
+
+
+def _preparing(state: SessionState) -> list[ev.Event]:
+    run = state.run
+    steer = inbound.steering(state) if state.queue and run.has_input else None
+    if run.answered and not steer and run.options.output_schema is None:
+        return [_answered(run)]
+    if run.stop:
+        return [_stopped(run.stop)]
+    if run.started.goal == "compact":
+        return _compact_on_request(state)
+    if not run.has_input:
+        return [ev.RunFailed("interrupted", "the run has no prompt")]
+    if steer:
+        return [steer]
+    if run.answered:
+        return _judge_output(run)
+    if limit := _turn_limit(run) or _cost_limit(run) or _loop(run):
+        return [ev.RunFailed("limit", limit)]
+    return repairs(state) or [_early_compaction(state) or answer_request(state)]
+
+
+def _prompting(state: SessionState) -> list[ev.Event]:
+    call, stop = state.call, state.run.stop
+    if stop and not call.lost:
+        return [call.with_partial(ev.ModelFailed(stop.cause, stop.message))]
+    if call.lost:
+        why = "the session was forked" if call.inherited else "the process ended"
+        return [call.with_partial(ev.ModelFailed("interrupted", f"{why} during the call"))]
+    return []
+
+
+def _compacting(state: SessionState) -> list[ev.Event]:
+    run, work = state.run, state.compaction
+    if state.streaming:
+        return _prompting(state)
+    if run.stop:
+        return [ev.CompactionFailed(run.stop.cause, run.stop.message)]
+    if work.summary and work.done == len(work.transcript):
+        return [ev.CompactionFinished(work.summary)]
+    if failure := run.failure:
+        if failure.cause != "overflow":
+            step = recovery.remedy(state, failure)
+        elif work.refused_pieces <= MAX_REFUSED_PIECES:
+            step = recovery.go_on(state, failure)  # with a piece half as long
+        else:
+            step = []
+        return step or [ev.CompactionFailed(failure.cause, failure.message)]
+    if work.blank_replies >= MAX_BLANK_SUMMARIES:
+        return [ev.CompactionFailed("unknown", "the model's summaries were blank")]
+    if limit := _cost_limit(run):
+        return [ev.CompactionFailed("limit", limit)]
+    return [summary_request(state, compaction.next_piece(state))]
+
+
+def _recovering(state: SessionState) -> list[ev.Event]:
+    run, failure = state.run, state.run.failure
+    if run.stop:
+        return [_stopped(run.stop)]
+    if failure is None:
+        work = state.compaction
+        assert work.failed is not None
+        if work.started.reason == "manual":
+            return [ev.RunFailed(work.failed.cause, work.failed.message)]
+        if work.started.reason == "threshold" or run.overflow is None:
+            # The context may well still fit.
+            return [recovery.attempt(run, "continue", work.failed.cause)]
+        failure = run.overflow
+    return recovery.remedy(state, failure) or recovery.give_up(state, failure)
+
+
+_BY_STATE: dict[ev.Phase, Callable[[SessionState], list[ev.Event]]] = {
+    "idle": lambda state: [],
+    "preparing": _preparing,
+    "prompting": _prompting,
+    "tooling": decide_tools,
+    "waiting": decide_approval,
+    "compacting": _compacting,
+    "recovering": _recovering,
+}
+
+
+def _answered(run: Run) -> ev.Event:
+    if run.cut_off and not run.text.strip():
+        return ev.RunFailed("limit", "the reply reached its output limit before any text")
+    return ev.RunCompleted()
+
+
+def _stopped(stop: ev.RunStopping) -> ev.Event:
+    ending = ev.RunFailed if stop.cause == "timeout" else ev.RunAborted
+    return ending(stop.cause, stop.message)
+
+
+def _compact_on_request(state: SessionState) -> list[ev.Event]:
+    if state.run.compacted:
+        return [ev.RunCompleted()]
+    return [compaction.plan(state, "manual") or ev.CompactionSkipped("nothing new to summarise")]
+
+
+def _early_compaction(state: SessionState) -> ev.CompactionStarted | None:
+    run = state.run
+    if run.compacted or run.compaction_failed or state.context.tokens <= budget.threshold(state):
+        return None
+    return compaction.plan(state, "threshold")
+
+
+def _judge_output(run: Run) -> list[ev.Event]:
+    if run.output_check is None:
+        return []
+    error = run.output_check.error
+    if error is None:
+        return [ev.RunCompleted()]
+    if run.output_retries >= MAX_OUTPUT_RETRIES:
+        tries = MAX_OUTPUT_RETRIES + 1
+        return [ev.RunFailed("limit", f"no answer fit the schema in {tries} tries: {error}")]
+    text = f"Your answer does not fit the schema: {error}\nAnswer again, with only the JSON."
+    return [ev.InputAdded(text, source="output_check")]
+
+
+def _turn_limit(run: Run) -> str | None:
+    limit = run.options.max_turns
+    return f"reached the limit of {limit} turns (max_turns)" if run.turns >= limit else None
+
+
+def _cost_limit(run: Run) -> str | None:
+    limit, cost = run.options.max_cost, run.usage.cost or 0.0
+    if limit is None:
+        return None
+    if run.cost_unknown:
+        return "a call's cost is unknown, so the cost limit (max_cost) cannot be kept"
+    return f"spent ${cost:.4f}, and the limit is ${limit:g} (max_cost)" if cost >= limit else None
+
+
+def _loop(run: Run) -> str | None:
+    recent, limit = run.recent_batches, run.options.max_repeats
+    if recent and recent.count(recent[-1]) >= limit:
+        return f"the model repeated one tool call with one result {limit} times (max_repeats)"
+    return None

@@ -1,0 +1,1 @@
+"""What a run begins with: the system prompt, the user's words, images and history."""

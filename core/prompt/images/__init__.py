@@ -1,0 +1,1 @@
+"""Images from a caller, a prompt's text or a tool."""

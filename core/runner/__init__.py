@@ -1,0 +1,1 @@
+"""One run at work: the loop, and the actions that the policy asks of it."""

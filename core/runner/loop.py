@@ -1,0 +1,241 @@
+"""The loop: decide, append, act. Each action ends in an observation, which starts it again."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextvars import copy_context
+from functools import partial
+from inspect import isawaitable
+from typing import Any
+
+from turnlog import events as ev
+from turnlog.core import diagnostics
+from turnlog.core.policy.decide import awaits_output_check, decide
+from turnlog.core.runner.model_call import ModelCaller
+from turnlog.core.runner.nesting import ENCLOSING, Enclosing
+from turnlog.core.runner.tool_call import call_key, invoke
+from turnlog.core.runner.waits import Wait
+from turnlog.core.setup import Approver, Setup
+from turnlog.core.tasks import CLEAN_UP_SECONDS, is_stop, to_the_end
+from turnlog.core.tools.output import OutputType
+from turnlog.projections.reply.stream import visible_text
+from turnlog.store.inbox import Letter
+from turnlog.store.writing.journal import Journal
+
+Observation = tuple[ev.Event, Mapping[str, bytes] | None]
+
+_NOTABLE = {
+    ev.RunStarted: logging.DEBUG,
+    ev.ModelRequested: logging.DEBUG,
+    ev.ToolStarted: logging.DEBUG,
+    ev.RunCompleted: logging.DEBUG,
+    ev.RepairApplied: logging.INFO,
+    ev.CompactionStarted: logging.INFO,
+    ev.AttemptStarted: logging.INFO,
+    ev.RunAborted: logging.INFO,
+    ev.ModelFailed: logging.INFO,
+    ev.CompactionFailed: logging.INFO,
+    ev.RunFailed: logging.INFO,
+}
+_REPORTED_FIELDS = ("model", "name", "cause", "action", "rule", "delay")  # never content
+
+
+class Runner:
+    """Drives the runs of one session, for as long as this process owns it."""
+
+    def __init__(self, journal: Journal, setup: Setup, caller: ModelCaller) -> None:
+        self.journal = journal
+        self.state = journal.state
+        self.context: Any = None  # for ToolContext
+        self.output_type: OutputType | None = None
+        self.output: Any = None
+        self.next_prompt: ev.PromptBuilt | None = None  # appended once the machine allows it
+        self._setup, self._caller = setup, caller
+        self._backoff = Wait()
+        self._loop = asyncio.get_running_loop()
+        self._variables = copy_context()
+        self._actions: dict[object, asyncio.Task[None]] = {}
+        self._timers: list[asyncio.TimerHandle] = []
+        self._resting = asyncio.Event()
+        self._resting.set()
+        self._error: BaseException | None = None
+        self._suspended = False
+        journal.on_error = self._fail
+
+    @property
+    def is_driving(self) -> bool:
+        return not self._resting.is_set() and self.state.phase != "idle"
+
+    async def drive(self) -> None:
+        """Until the run ends or waits for an approval. Cancelling this aborts the run."""
+        self._resting.clear()
+        if self.state.phase != "idle" and (seconds := self.state.run.options.timeout):
+            reason = f"the run passed its time limit of {seconds:g} s"
+            self._after(seconds, partial(self.stop, ev.RunStopping("timeout", reason)))
+        try:
+            self._advance()
+            await self._resting.wait()
+        except asyncio.CancelledError:
+            self.stop(ev.RunStopping("aborted", "the caller cancelled the run"))
+            raise
+        finally:
+            self._rest()
+            await to_the_end(self._settle())
+        if self._error:
+            raise self._error
+
+    def stop(self, why: ev.RunStopping) -> None:
+        if self.state.phase != "idle" and not self.journal.error:
+            self._observe(why)
+
+    def suspend(self, grace: float) -> None:
+        """Leaves the run open for a resume. Running tools get `grace` seconds to finish."""
+        self._suspended = True
+        self._after(grace, self._rest)
+        self._advance()
+
+    def receive(self, letters: Iterable[Letter]) -> None:
+        if not self.journal.error:
+            self.journal.accept(letters)
+            self._advance()
+
+    def append(self, event: ev.Event, blobs: Mapping[str, bytes] | None = None) -> None:
+        record = self.journal.append(event, blobs)
+        level = _NOTABLE.get(type(event))
+        if level and diagnostics.wanted(level):
+            fields = {key: getattr(event, key) for key in _REPORTED_FIELDS if hasattr(event, key)}
+            session = self.journal.session
+            diagnostics.report(
+                level, event.type, session=session, run=record.run, seq=record.seq, **fields
+            )
+
+    def parse_answer(self) -> Any:
+        """Raises ValueError, worded for the model."""
+        run = self.state.run
+        output_type = self.output_type or OutputType(run.options.output_schema)
+        return output_type.parse(visible_text(run.text))
+
+    @property
+    def _paused(self) -> bool:
+        return self._suspended and self.state.phase != "idle" and not self.state.run.stop
+
+    def _observe(self, event: ev.Event, blobs: Mapping[str, bytes] | None = None) -> None:
+        self.append(event, blobs)
+        self._advance()
+
+    def _advance(self) -> None:
+        if self._resting.is_set():
+            return
+        try:
+            while not self._paused and (steps := self._steps()):
+                for event in steps:
+                    self.append(event)
+                    self._act(event)
+            self._wait_or_rest()
+        except Exception as error:
+            self._fail(error)
+
+    def _steps(self) -> list[ev.Event]:
+        state = self.state
+        if state.phase == "preparing":
+            if prompt := self.next_prompt:
+                self.next_prompt = None
+                return [prompt]
+            if awaits_output_check(state):
+                return [self._check_output()]
+        steps = decide(state)
+        backoff = steps and type(steps[0]) is ev.ModelRequested and state.run.backoff
+        if backoff and (seconds := self._backoff.left(*backoff)):
+            self._after(seconds, self._advance)
+            return []
+        return steps
+
+    def _act(self, event: ev.Event) -> None:
+        if type(event) is ev.ModelRequested:
+            self._start("model", self._call_model)
+        elif type(event) is ev.ToolStarted:
+            self._start(event.index, partial(self._run_tool, event))
+
+    def _wait_or_rest(self) -> None:
+        phase, approver = self.state.phase, self._setup.approver
+        if self._paused:
+            if phase != "tooling" or not self._actions:
+                self._rest()
+        elif phase == "waiting" and approver:
+            if "approver" not in self._actions:
+                self._start("approver", partial(self._ask, approver))
+        elif phase in ("idle", "waiting"):
+            self._rest()
+
+    def _start(self, name: object, action: Callable[[], Awaitable[Observation]]) -> None:
+        async def perform() -> None:
+            try:
+                observation = await action()
+                # A tool may return in spite of being cancelled, after its call was closed.
+                if self._actions.get(name) is task and not self._resting.is_set():
+                    del self._actions[name]
+                    self._observe(*observation)
+            except BaseException as error:  # else the run would wait for this action for ever
+                if is_stop(error):
+                    raise
+                if isinstance(error, asyncio.CancelledError):  # the caller was not cancelled
+                    error = RuntimeError(f"something that the {name} awaited was cancelled")
+                self._fail(error)
+
+        task = self._loop.create_task(perform(), context=self._variables.copy())
+        self._actions[name] = task
+
+    async def _call_model(self) -> Observation:
+        route = self._setup.routes[self.state.run.model.name]
+        return await self._caller.call(self.journal, route), None
+
+    async def _run_tool(self, started: ev.ToolStarted) -> Observation:
+        journal, outer = self.journal, ENCLOSING.get()
+        parent = ev.Parent(journal.session, self.state.run.id, call_key(journal, started.index))
+        runs = frozenset({(parent.session, parent.run)})
+        ENCLOSING.set(Enclosing(parent, runs | outer.runs if outer else runs))
+        tool = self._setup.tools.get(started.name)
+        return await invoke(journal, tool, started.index, self.context)
+
+    async def _ask(self, approver: Approver) -> Observation:
+        batch = self.state.batch
+        await self.journal.flush()
+        approved: list[int] = []
+        denied: list[int] = []
+        for index in batch.asked:
+            answer = approver(batch.calls[index])
+            answer = await answer if isawaitable(answer) else answer
+            (approved if answer is True else denied).append(index)
+        by = getattr(approver, "__name__", "approver")
+        return ev.ApprovalDecided(by, tuple(approved), tuple(denied)), None
+
+    def _check_output(self) -> ev.OutputChecked:
+        try:
+            self.output = self.parse_answer()
+        except ValueError as error:
+            return ev.OutputChecked(str(error))
+        return ev.OutputChecked()
+
+    def _after(self, seconds: float, callback: Callable[[], None]) -> None:
+        self._timers.append(self._loop.call_later(seconds, callback))
+
+    def _fail(self, error: BaseException) -> None:
+        self._error = self._error or error
+        self._rest()
+
+    def _rest(self) -> None:
+        """At once, so that no action appends to a call that has been closed."""
+        if not self._resting.is_set():
+            self._resting.set()
+            for action in self._actions.values():
+                action.cancel()
+            while self._timers:
+                self._timers.pop().cancel()
+
+    async def _settle(self) -> None:
+        actions, self._actions = list(self._actions.values()), {}
+        if actions:
+            await asyncio.wait(actions, timeout=CLEAN_UP_SECONDS)
+        if self._paused and self.state.run.fruitless_resumes and not self.journal.error:
+            self.append(ev.RunSuspended())
+        await self.journal.flush()

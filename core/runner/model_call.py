@@ -1,0 +1,107 @@
+"""Makes the model call that a `model.requested` stands for."""
+
+import asyncio
+from contextlib import aclosing
+
+from msgspec.structs import replace
+
+from turnlog.core.models.registry import make_transport
+from turnlog.core.models.routes import Route
+from turnlog.core.models.transport import Transport
+from turnlog.events import CallEnded, ModelFailed
+from turnlog.events.errors import StoreError
+from turnlog.projections.requests import render
+from turnlog.store import read
+from turnlog.store.backend import Backend
+from turnlog.store.writing.journal import Journal
+
+
+class ModelCaller:
+    """Holds the transports that all of an agent's runs share."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._transports: dict[str, Transport] = {}
+        self._prepared: set[Transport] = set()
+
+    async def transport(self, route: Route) -> Transport:
+        if route.local:
+            return route.local
+        name = route.choice.transport or "litellm"
+        if name not in self._transports:
+            self._transports[name] = make_transport(name)
+        transport = self._transports[name]
+        if transport not in self._prepared:
+            await transport.prepare()
+            self._prepared.add(transport)
+        return transport
+
+    async def close(self) -> None:
+        for transport in self._transports.values():
+            await transport.close()
+
+    async def call(self, journal: Journal, route: Route) -> CallEnded:
+        """Appends the deltas, and gives the event that closes the call."""
+        call = journal.state.call
+        await journal.flush()
+        try:
+            ending = await self._stream(journal, route)
+        except StoreError:
+            raise
+        except Exception as error:
+            ending = ModelFailed("unknown", f"{type(error).__name__}: {error}")
+        if ending.usage and (price := route.info.price(ending.usage)):
+            ending = replace(ending, cost=price[0], rates=price[1])
+        return call.closed_by(ending)
+
+    async def _stream(self, journal: Journal, route: Route) -> CallEnded:
+        state = journal.state
+        requested, patience = state.call.requested, state.run.options.idle_timeout
+        keys = render.blob_keys(state.context)
+        blobs = await self._backend.read(lambda db: read.blobs(db, keys)) if keys else None
+        request = render.request(state, requested, blobs)
+        transport = await self.transport(route)
+        ending: CallEnded = ModelFailed("stream_cut", "the stream ended with no reply")
+        items = transport.stream(request, route.endpoints[requested.key])
+        silence = _Silence(patience)
+        try:
+            async with silence.deadline, aclosing(items):
+                async for item in items:
+                    if not isinstance(item, list):
+                        ending = item
+                        continue
+                    if journal.stream(item):
+                        await journal.flush()
+                    silence.broken()
+        except TimeoutError:
+            if not silence.deadline.expired():
+                raise
+            return ModelFailed("timeout", f"the model sent no content for {patience:g} s")
+        finally:
+            silence.end()
+        return ending
+
+
+class _Silence:
+    """A deadline that content pushes back, without a new timer for every piece."""
+
+    def __init__(self, seconds: float | None) -> None:
+        self.deadline = asyncio.timeout(None)
+        self._loop = asyncio.get_running_loop()
+        self._seconds = seconds or 0.0
+        self._since = self._loop.time()
+        self._timer = self._loop.call_later(seconds, self._check) if seconds else None
+
+    def broken(self) -> None:
+        self._since = self._loop.time()
+
+    def end(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _check(self) -> None:
+        due = self._since + self._seconds
+        if due > self._loop.time():
+            self._timer = self._loop.call_at(due, self._check)
+        else:
+            self.deadline.reschedule(due)

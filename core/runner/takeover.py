@@ -1,0 +1,57 @@
+"""Whether an agent may go on with a run that another began. Each check gives why not, or None."""
+
+from turnlog.core.setup import Setup
+from turnlog.core.tools.tool import Tool
+from turnlog.events import ApprovalDecided, Options
+from turnlog.projections.session.state import SessionState
+
+
+def unfit_tools(
+    state: SessionState, setup: Setup, decision: ApprovalDecided | None = None
+) -> str | None:
+    """Binds everyone: a call that may still run needs its tool, in the folder that it meant."""
+    if state.phase not in ("tooling", "waiting") or state.run.stop or state.batch.inherited:
+        return None
+    batch, known = state.batch, state.context.tools
+    for index, call in enumerate(batch.calls):
+        done = index in batch.results or (decision and index in decision.denied)
+        may_run = call.name in known and (index not in batch.started or known[call.name].idempotent)
+        if done or not may_run:
+            continue
+        if not (tool := setup.tools.get(call.name)):
+            return f"the run needs the tool {call.name!r}; resume it with its tools"
+        if folder := _other_folder(tool, state.run.options, setup.options):
+            return (
+                f"the run has another workspace: its {call.name!r} was asked for in {folder},"
+                f" and would run in {tool.folder}; resume it there"
+            )
+    return None
+
+
+def other_setup(state: SessionState, setup: Setup) -> str | None:
+    """Binds a service too, where nobody chose this agent for this run."""
+    logged, ours = state.run.options, setup.options
+    if logged.workspace not in (None, ours.workspace):
+        return "the run has another workspace"
+    if logged.models[0].name != ours.models[0].name:
+        return "the run has another model"
+    return None
+
+
+def is_recoverable(state: SessionState, setup: Setup) -> bool:
+    """Whether this agent could have started the open run, and so may resume it unasked."""
+    run = state.run
+    return (
+        not (run.inherited or run.started.parent)
+        and state.context.tools.keys() <= setup.tools.keys()
+        and bool(run.options.workspace) == bool(setup.options.workspace)
+        and not (other_setup(state, setup) or unfit_tools(state, setup))
+    )
+
+
+def _other_folder(tool: Tool, logged: Options, ours: Options) -> str | None:
+    """The folder in which the call was asked for, if the tool now has another."""
+    # Where a run has not logged its tools' folders, a change of workspace is all that can be seen.
+    moved = logged.workspace if logged.workspace != ours.workspace else None
+    asked_in = logged.tool_folders.get(tool.spec.name, moved)
+    return asked_in if tool.folder and asked_in != tool.folder else None

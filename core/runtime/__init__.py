@@ -1,0 +1,1 @@
+"""An agent's many sessions: whose turn it is, and the work that no caller awaits."""

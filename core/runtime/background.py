@@ -1,0 +1,193 @@
+"""The work that no caller awaits: answering queued messages, and resuming interrupted runs."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, suppress
+from contextvars import Context
+from functools import partial
+
+from turnlog.core import diagnostics
+from turnlog.core.policy import inbound
+from turnlog.core.runner import takeover
+from turnlog.core.runner.callbacks import Relay
+from turnlog.core.runner.owner import Errand, Owner
+from turnlog.core.runner.result import RunResult
+from turnlog.core.runner.waits import Wait
+from turnlog.core.runtime.lanes import Entry
+from turnlog.core.setup import Setup
+from turnlog.events import RunStopping
+from turnlog.events.errors import StoreError
+from turnlog.projections.session.state import SessionState
+from turnlog.store import inbox, read
+from turnlog.store.backend import Backend
+
+RECHECK_SECONDS = 0.5
+MAX_FRUITLESS_RESUMES = 3
+
+Own = Callable[[str, Entry], AbstractAsyncContextManager[Owner | None]]
+
+_ORPHANED = RunStopping("interrupted", "the tool call that started it was interrupted")
+
+
+class Background:
+    """A task for each session that has such work, which is called its drain."""
+
+    def __init__(self, setup: Setup, backend: Backend, own: Own) -> None:
+        self._setup, self._backend, self._own = setup, backend, own
+        self._drains: dict[str, asyncio.Task[None]] = {}
+        self._unread: set[str] = set()  # sessions that a drain must look at (again)
+        self._later: dict[str, asyncio.TimerHandle] = {}
+        self._on_trial: Owner | None = None
+        self._stopped = asyncio.Event()
+
+    def drain(self, session: str) -> None:
+        """Sees to the session's unfinished run and queued messages."""
+        if timer := self._later.pop(session, None):
+            timer.cancel()
+        if self._stopped.is_set():
+            return
+        self._unread.add(session)
+        if session not in self._drains:
+            self._drains[session] = asyncio.create_task(self._drain(session), context=Context())
+
+    def drain_later(self, session: str) -> None:
+        if session not in self._later:
+            loop = asyncio.get_running_loop()
+            self._later[session] = loop.call_later(RECHECK_SECONDS, self.drain, session)
+
+    async def follow_up(self, owner: Owner) -> None:
+        """After unlocking: a sender that found the session locked has left its message to us."""
+        await self.close_orphans(owner)
+        letters = await self._backend.read(partial(inbox.letters, session=owner.session))
+        if letters or (inbound.unanswered(owner.state) and not owner.awaits_approval):
+            self.drain(owner.session)
+
+    async def close_orphans(self, parent: Owner) -> None:
+        """Ends the runs of sub-agents that an earlier owner of the session left open."""
+        if not parent.took_over:
+            return
+        for child in await self._backend.read(partial(read.open_children, name=parent.session)):
+            async with self._own(child, "at_once") as owner:
+                if owner and not owner.awaits_approval and await self._is_orphan(owner.state):
+                    await owner.close_open_run(_ORPHANED)
+            if owner:
+                await self.close_orphans(owner)
+
+    async def idle(self) -> None:
+        """Waits for the drains, but not for a session that another agent still owns."""
+        await self._drained()
+        for session in list(self._later):
+            self.drain(session)
+        await self._drained()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    async def _drained(self) -> None:
+        while self._drains:
+            await asyncio.wait(list(self._drains.values()))
+
+    async def _drain(self, session: str) -> None:
+        quiet = Wait()
+        try:
+            while session in self._unread and not self._stopped.is_set():
+                self._unread.discard(session)
+                await self._drain_once(session, quiet)
+        except StoreError as error:
+            # What it did not finish stays in the log, for the next owner.
+            diagnostics.report(logging.ERROR, "cannot answer", session=session, error=str(error))
+        except Exception:
+            diagnostics.report(logging.ERROR, "cannot answer", session=session, exc_info=True)
+        finally:
+            del self._drains[session]
+
+    async def _drain_once(self, session: str, quiet: Wait) -> None:
+        answered = None
+        async with self._own(session, "if_free") as owner:
+            if owner is None:
+                if not self._stopped.is_set():
+                    await self._watch(session)
+                return
+            if not (pause := self._pause(owner, quiet)):
+                answered = await self._see_to(owner)
+        if answered:
+            relay, result = answered
+            await relay.finish(result)
+        if pause:
+            self._unread.add(session)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopped.wait(), pause)
+        else:
+            await self.follow_up(owner)
+
+    async def _watch(self, session: str) -> None:
+        """Its owner may be cancelled, die, or be one that answers nothing, such as a redaction."""
+        if await self._backend.read(partial(inbox.has_unanswered, session=session)):
+            self.drain_later(session)
+
+    def _pause(self, owner: Owner, quiet: Wait) -> float:
+        """How long to leave the session alone, unlocked, before looking again."""
+        state, trial = owner.state, self._on_trial
+        if state.phase != "idle":
+            must_wait = _is_last_try(state) and trial and trial.state.run.fruitless_resumes
+            return RECHECK_SECONDS if must_wait else 0
+        last = inbound.last_of_burst(state)
+        return quiet.left(last.seq, last.time, self._setup.debounce) if last else 0
+
+    async def _see_to(self, owner: Owner) -> tuple[Relay, RunResult] | None:
+        state = owner.state
+        if owner.awaits_approval or self._stopped.is_set():
+            return None
+        if state.phase != "idle":
+            if why := state.run.stop or (_ORPHANED if await self._is_orphan(state) else None):
+                await owner.close_open_run(why)
+            elif takeover.is_recoverable(state, self._setup):
+                return await self._answer(owner, partial(self._recover, owner))
+        prompt = inbound.next_prompt(state)
+        return await self._answer(owner, partial(owner.run, prompt)) if prompt else None
+
+    async def _answer(
+        self, owner: Owner, start: Callable[[Errand], Awaitable[RunResult]]
+    ) -> tuple[Relay, RunResult]:
+        channel = self._setup.channel
+        relay = Relay(owner.session, channel(owner.session) if channel else {})
+        return relay, await start(Errand(relay))
+
+    async def _recover(self, owner: Owner, errand: Errand) -> RunResult:
+        if owner.state.run.fruitless_resumes >= MAX_FRUITLESS_RESUMES:
+            why = _why_given_up(owner.state)
+            diagnostics.report(logging.ERROR, why, session=owner.session, run=owner.state.run.id)
+            return await owner.give_up(RunStopping("interrupted", why), errand)
+        # A run that kills its process takes the others with it. So last tries go one at a time,
+        # and only the guilty one is given up.
+        if _is_last_try(owner.state):
+            self._on_trial = owner
+        try:
+            return await owner.resume(errand)
+        finally:
+            if self._on_trial is owner:
+                self._on_trial = None
+
+    async def _is_orphan(self, state: SessionState) -> bool:
+        """While its parent's call is open, that may yet be resumed and go on with it."""
+        parent = None if state.phase == "idle" or state.run.inherited else state.run.started.parent
+        return parent is not None and not await self._backend.read(
+            partial(read.is_call_open, parent=parent)
+        )
+
+
+def _is_last_try(state: SessionState) -> bool:
+    return state.run.fruitless_resumes == MAX_FRUITLESS_RESUMES - 1 and not state.run.stop
+
+
+def _why_given_up(state: SessionState) -> str:
+    during = "a model call" if state.streaming else "the run"
+    if state.phase == "tooling":
+        batch = state.batch
+        names = {batch.calls[index].name for index in batch.started if index not in batch.results}
+        during = f"the tool {', '.join(sorted(names))}" if names else during
+    return (
+        f"recovery gave up after {state.run.fruitless_resumes} resumes with no progress:"
+        f" each time, the process died or lost its database during {during}"
+    )

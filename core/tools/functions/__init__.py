@@ -1,0 +1,1 @@
+"""A user's typed functions as tools."""
