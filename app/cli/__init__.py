@@ -6,8 +6,8 @@ from importlib import import_module
 
 import click
 
-from turnlog.cli import streams
-from turnlog.cli.text import one_line
+from turnlog.cli.terminal import streams
+from turnlog.cli.text.plain import one_line
 from turnlog.events.errors import InputError, TurnlogError
 
 # Each command is the function of its name, with a trailing underscore, in its module.
@@ -20,7 +20,7 @@ COMMANDS = {
         "abort": "control",
         "compact": "run",
         "serve": "serve",
-        "demo": "demo",
+        "demo": "demo.command",
         "trust": "trust",
     },
     "Audit and debug": {
@@ -46,7 +46,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        module = import_module(f"turnlog.cli.{_MODULES[cmd_name]}")
+        module = import_module(f"turnlog.cli.commands.{_MODULES[cmd_name]}")
         command: click.Command = getattr(module, f"{cmd_name}_")
         return command
 

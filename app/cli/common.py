@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import click
 import msgspec
 
-from turnlog.cli import config
-from turnlog.cli.text import one_line
+from turnlog.cli.config import layers
+from turnlog.cli.text.plain import one_line
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -61,14 +61,14 @@ def command(name: str) -> Callable[[Callable[..., int | None]], click.Command]:
     return make
 
 
-def database(db: str | None, files: config.Config | None = None) -> str:
+def database(db: str | None, files: layers.Config | None = None) -> str:
     """--db, else $TURNLOG_DB, else turnlog.toml's, else the user's data folder."""
     from turnlog.store.database import resolve
 
     if db or os.environ.get("TURNLOG_DB"):
         return resolve(db)
     if files is None:
-        files = config.load({})
+        files = layers.load({})
         if "db" in files.withheld:
             warn(files._replace(withheld=("db",)).warning)
     return resolve(files.settings.get("db"))

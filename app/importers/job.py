@@ -11,10 +11,10 @@ from pathlib import Path
 
 from turnlog.core.models.catalog import ModelSettings
 from turnlog.events.errors import DamagedLogError, InputError
-from turnlog.importers.claude import ClaudeReader
-from turnlog.importers.codex import CodexReader
+from turnlog.importers.formats.claude.reader import ClaudeReader
+from turnlog.importers.formats.codex.reader import CodexReader
+from turnlog.importers.formats.pi.reader import PiReader
 from turnlog.importers.lines import Lines
-from turnlog.importers.pi import PiReader
 from turnlog.importers.reader import Reader
 from turnlog.importers.result import FileProblem, ImportResult, shown
 from turnlog.importers.sources import Source, identify

@@ -51,11 +51,11 @@ class Exporting(Base):
             rollup = scopes[0].rollup.within({each.name for each in sessions})
             count = len(sessions)
             if format == "otlp":
-                from turnlog.exporters import otlp
+                from turnlog.exporters.otlp import send
 
-                spans = otlp.batches(db, sessions, rollup, content=content)
+                spans = send.batches(db, sessions, rollup, content=content)
                 if url:
-                    return Exported(format, otlp.send(spans, url), count)
+                    return Exported(format, send.send(spans, url), count)
             with self._stream(output) as stream:
                 if format == "jsonl":
                     from turnlog.exporters.jsonl import write_jsonl
@@ -70,9 +70,9 @@ class Exporting(Base):
 
                     write_parquet(db, sessions, view or "model_calls", stream)
                 elif name and name.lower().removesuffix(".gz").endswith(".pb"):
-                    otlp.write_protobuf(spans, stream)
+                    send.write_protobuf(spans, stream)
                 else:
-                    otlp.write_json(spans, stream)
+                    send.write_json(spans, stream)
         return Exported(format, name, count)
 
     def _stream(self, output: Output) -> AbstractContextManager[IO[bytes]]:
@@ -94,6 +94,6 @@ def _check(format: str, view: str | None, content: bool, url: str | None) -> Non
         raise InputError(f"{'a URL' if url else '--content'} is only for --format otlp")
     if format in ("otlp", "parquet"):
         try:
-            import_module(f"turnlog.exporters.{format}")
+            import_module(f"turnlog.exporters.{'otlp.send' if format == 'otlp' else format}")
         except ModuleNotFoundError:
             raise missing_extra(f"--format {format}", format) from None

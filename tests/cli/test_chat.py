@@ -7,7 +7,7 @@ from rich.console import Console
 from support.cli import turnlog
 from support.server import Call, Error, Hold, Reply, Usage
 from support.terminal import Terminal
-from turnlog.cli import markdown
+from turnlog.cli.terminal import markdown
 
 
 def test_a_conversation(provider, workspace, logged):

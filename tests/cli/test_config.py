@@ -7,14 +7,14 @@ from support import mcp_server
 from support.cli import refused, turnlog, turnlog_json
 from support.server import Call, Reply, Usage
 from turnlog import InputError, ModelSettings
-from turnlog.cli import config
-from turnlog.cli.options import has_model, settings_for
+from turnlog.cli.config import layers
+from turnlog.cli.config.options import has_model, settings_for
 
 
 @pytest.fixture
 def own_file():
-    config.user_folder().mkdir(parents=True)
-    return config.user_folder() / "turnlog.toml"
+    layers.user_folder().mkdir(parents=True)
+    return layers.user_folder() / "turnlog.toml"
 
 
 @pytest.fixture
@@ -78,9 +78,9 @@ def test_trust_ends_when_a_guarded_setting_changes(local_file):
     local_file.write_text("yes = false")
     turnlog("trust")
     local_file.write_bytes(b"max_turns = 5\r\nyes = false  # as before\r\n")
-    assert config.load({}).withheld == ()
+    assert layers.load({}).withheld == ()
     local_file.write_text("yes = true")
-    assert config.load({}).withheld == ("yes",)
+    assert layers.load({}).withheld == ("yes",)
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_trust_ends_when_a_guarded_setting_changes(local_file):
 def test_what_an_untrusted_file_may_set(own_file, local_file, own, local, withheld):
     own_file.write_text(own)
     local_file.write_text(local)
-    assert config.load({}).withheld == withheld
+    assert layers.load({}).withheld == withheld
 
 
 def test_a_key_stays_with_its_provider_and_server(own_file):
@@ -130,7 +130,7 @@ def test_however_it_is_saved(local_file, text):
     local_file.write_bytes(text.encode())
     models = {"m": ModelSettings(context_window=900)}
     expected = {"max_turns": 5, "system": "a\nb", "tags": ("x",), "models": models}
-    assert config.read(local_file) == expected
+    assert layers.read(local_file) == expected
 
 
 @pytest.mark.parametrize(
@@ -154,7 +154,7 @@ def test_however_it_is_saved(local_file, text):
 def test_a_broken_file_names_the_cause(local_file, content, words):
     local_file.write_bytes(content)
     with pytest.raises(InputError) as raised:
-        config.read(local_file)
+        layers.read(local_file)
     assert words in str(raised.value)
     assert str(local_file) in str(raised.value)
 

@@ -1,0 +1,30 @@
+"""The explain command."""
+
+import click
+
+from turnlog.cli.common import command, console, open_log, print_json
+from turnlog.events.errors import InputError
+
+
+@command("explain")
+@click.argument("session", required=False)
+@click.option("--full", is_flag=True, help="Every run and failure, with whole messages.")
+@click.option("--since", metavar="WHEN", help="With no session: from this date, or this long ago.")
+def explain_(
+    session: str | None, full: bool, since: str | None, db: str | None, as_json: bool
+) -> None:
+    """Tell why attempts failed, and what was done about it.
+
+    With no session, group the recent failures of all sessions by cause, model and tool.
+    """
+    if session is not None and since is not None:
+        raise InputError("--since is for the failures of all sessions, so it takes no session")
+    with open_log(db) as log:
+        found = log.failures(since=since) if session is None else log.explain(session)
+    if as_json:
+        return print_json(found)
+    from turnlog.cli.text.explain.screen import Page
+    from turnlog.projections.diagnosis.story import Explanation
+
+    page = Page(console(), full, db)
+    return page.story(found) if isinstance(found, Explanation) else page.overview(found)

@@ -1,0 +1,124 @@
+"""The commands that go over a run again: replay and fork."""
+
+import math
+import shlex
+import time
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from turnlog import events as ev
+from turnlog.cli.common import command, console, db_option, open_log, print_json
+from turnlog.cli.text.plain import counted, one_line
+from turnlog.events.errors import InputError
+
+if TYPE_CHECKING:
+    from turnlog.core.policy.replay import ReplayCheck
+
+LONGEST_PAUSE = 10.0
+
+
+@command("replay")
+@click.argument("session")
+@click.option("--check", is_flag=True, help="Make every decision and request again, offline.")
+@click.option("--run", help="Play only this run, by its id or the start of it.")
+@click.option("--speed", type=float, help="Times the recorded pace; 0 never waits. Default: 1.")
+@click.option(
+    "--max-pause",
+    type=float,
+    default=LONGEST_PAUSE,
+    metavar="SECONDS",
+    help=f"Shorten longer waits. Default: {LONGEST_PAUSE:g}.",
+)
+def replay_(
+    session: str,
+    check: bool,
+    run: str | None,
+    speed: float | None,
+    max_pause: float,
+    db: str | None,
+    as_json: bool,
+) -> int:
+    """Play a session back, or check that it replays identically."""
+    if not ((speed or 0) >= 0 and 0 <= max_pause < math.inf):
+        raise InputError("--speed and --max-pause take a number of 0 or more")
+    if check and (run is not None or speed is not None):
+        raise InputError(
+            "--check covers the whole session at once, so it takes no --run or --speed"
+        )
+    with open_log(db) as log:
+        if check:
+            result = log.check_replay(session)
+            if as_json:
+                print_json(result)
+            else:
+                _print_check(result)
+            return 0 if result.identical else 1
+        records = _paced(log.events(session, run=run), 1 if speed is None else speed, max_pause)
+        if as_json:
+            for record in records:
+                print_json(record.as_dict())
+        else:
+            from turnlog.cli.terminal.player import Player
+
+            Player(console()).play(records)
+    return 0
+
+
+def _paced(records: Iterable[ev.Record], speed: float, longest: float) -> Iterator[ev.Record]:
+    """Against the clock, so that the time it takes to print does not add up."""
+    due, previous = time.monotonic(), None
+    for record in records:
+        # The time between runs, and before a resume, is no part of any run's pace.
+        is_gap = record.run is None or isinstance(record.event, ev.RunStarted | ev.RunResumed)
+        if speed and previous is not None and not is_gap:
+            due += min(max(record.time - previous, 0) / 1000 / speed, longest)
+            if (wait := due - time.monotonic()) > 0:
+                time.sleep(wait)
+        previous = record.time
+        yield record
+
+
+def _print_check(result: "ReplayCheck") -> None:
+    import json
+
+    from turnlog.cli.text.sessions.messages import diff_lines, shortened
+    from turnlog.cli.text.styles import styled
+    from turnlog.projections.requests.excerpts import line_diff
+
+    checked = (
+        f"{counted(result.decisions, 'decision')} and {counted(result.requests, 'request')} made"
+        f" again, from {counted(result.events, 'event')} without their deltas"
+    )
+    if result.identical:
+        lines = [styled(("identical", "bold green"), f": {checked}")]
+    else:
+        lines = [styled((f"diverged at #{result.diverged_at}", "bold red"), f": {result.reason}")]
+        if result.expected:
+            old, new = (json.dumps(e, indent=1) for e in (result.recorded, result.expected))
+            lines += diff_lines(["- in the log", "+ on replay", "@@"])
+            lines += diff_lines(shortened(line_diff(old, new), False))
+        lines.append(styled((f"before it: {checked}", "dim")))
+    lines += [
+        styled(("not checked", "yellow"), f": {what} ({count:,})")
+        for what, count in result.unchecked.items()
+    ]
+    out = console()
+    for line in lines:
+        out.print(line, soft_wrap=True)
+
+
+@command("fork")
+@click.argument("session")
+@click.option("--at", type=int, metavar="SEQ", help="The last event to inherit. Default: the last.")
+@click.option("--as", "name", metavar="NEW", help="The fork's name. Default: SESSION-at-SEQ.")
+def fork_(session: str, at: int | None, name: str | None, db: str | None, as_json: bool) -> None:
+    """Start a new session from any point of another."""
+    with open_log(db) as log:
+        fork = log.fork(session, at=at, name=name)
+    if as_json:
+        return print_json(fork)
+    name = one_line(shlex.quote(fork.session))
+    click.echo(f"Forked {one_line(session)} at #{fork.forked_at} as {name}. Go on with:")
+    return click.echo(f"  turnlog run --session {name}{db_option(db)} --model MODEL PROMPT")

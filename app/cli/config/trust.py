@@ -1,0 +1,57 @@
+"""A workspace's turnlog.toml may come from anyone, so most of its keys wait for the user's say."""
+
+import hashlib
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from turnlog.cli.config import layers
+from turnlog.cli.config.layers import Settings
+
+HARMLESS = frozenset(
+    {
+        *("system", "thinking", "temperature", "max_tokens", "context_window", "models", "tags"),
+        *("max_turns", "max_cost", "max_retries", "max_repeats", "retry_delay"),
+        *("timeout", "idle_timeout", "tool_timeout", "transport"),
+        *("max_concurrent_runs", "max_queued", "debounce"),
+    }
+)
+_CHOOSE_A_MODEL = ("model", "fallbacks")
+# Some of litellm's providers take a URL for a model's name, and send their key there.
+_PLAIN_NAME = re.compile(r"(?!.*(//|\.\.))[\w./:@+-]+")
+
+
+def guarded_keys(local: Settings, user: Settings, names_a_key: bool) -> tuple[str, ...]:
+    """The keys of an untrusted file that do not apply."""
+    allowed = set(HARMLESS)
+    names = (local.get("model", "none"), *local.get("fallbacks", ()))
+    # Without its API base, a model's name would send the prompt to another server than was meant.
+    if all(map(_PLAIN_NAME.fullmatch, names)) and not names_a_key and "api_base" not in local:
+        allowed.update(_CHOOSE_A_MODEL)
+    if "max_cost" in user and local.get("max_cost", 0) > user["max_cost"]:
+        allowed.remove("max_cost")
+    return tuple(key for key in local if key not in allowed)
+
+
+def is_trusted(folder: Path, settings: Settings) -> bool:
+    try:
+        return record_of(folder).read_bytes() == digest_of(settings)
+    except OSError:
+        return False
+
+
+def record_of(folder: Path) -> Path:
+    name = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()
+    return layers.user_folder() / "trusted" / name
+
+
+def covered_by_trust(settings: Settings) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key not in HARMLESS - {"max_cost"}}
+
+
+def digest_of(settings: Settings) -> bytes:
+    covered = msgspec.json.encode(covered_by_trust(settings), order="sorted")
+    return hashlib.sha256(covered).hexdigest().encode()

@@ -1,0 +1,1 @@
+"""A run at the terminal: showing it as it goes, and listening to the keyboard."""

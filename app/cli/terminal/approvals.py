@@ -1,0 +1,79 @@
+"""Asks at the terminal whether a call may run. Whatever else is typed is for the model."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Container
+
+import click
+
+from turnlog.cli.terminal.display import Display
+from turnlog.cli.terminal.keyboard import is_attended, typed_ahead, typed_line
+from turnlog.cli.text.activity import WIDTH, Line, in_full
+from turnlog.cli.text.plain import one_line
+from turnlog.core.prompt.intake import user_name
+from turnlog.events import ToolCall
+from turnlog.events.errors import QueueFullError
+
+PAUSE_SECONDS = 1.0  # with no key pressed, after which a half-typed line is set aside
+_ANSWERS = {"y": True, "yes": True, "n": False, "no": False, "": False}
+
+
+class Questions:
+    def __init__(
+        self,
+        display: Display,
+        steer: Callable[[str], Awaitable[None]],
+        commands: Container[str] = (),
+    ) -> None:
+        self._display, self._steer, self._known_commands = display, steer, commands
+        self.commands: list[str] = []  # typed during a run, to be obeyed after it
+        self._unsent: list[str] = []
+        self._half = ""  # the start of a line that may yet be ended
+
+    def approver(self) -> Callable[[ToolCall], Awaitable[bool]] | None:
+        async def ask(call: ToolCall) -> bool:
+            try:
+                return await self._ask(call)
+            finally:
+                self._unsent.append(self._half)
+                self._half = ""
+
+        ask.__name__ = user_name()  # the log's word for who decided
+        return ask if is_attended() else None
+
+    def take_unsent(self) -> str:
+        """What was typed and reached nobody."""
+        unsent, self._unsent = self._unsent, []
+        return "\n".join(filter(str.strip, unsent))
+
+    async def _ask(self, call: ToolCall) -> bool:
+        self._display.end_reply()
+        await self._clear_keyboard()
+        click.echo(f"{click.style('?', fg='yellow', bold=True)} {in_full(call)}", err=True)
+        while True:
+            click.echo(click.style("  Allow this call? [y/N] ", bold=True), nl=False, err=True)
+            line = await typed_line()
+            if (answer := _ANSWERS.get(line.strip().lower())) is not None:
+                return answer
+            await self._take(line)
+            await self._clear_keyboard()
+
+    async def _clear_keyboard(self) -> None:
+        """Nothing typed before a question answers it, nor does the end of a line under way."""
+        while typed := typed_ahead():
+            await self._take(typed)
+            if self._half:
+                await asyncio.sleep(PAUSE_SECONDS)
+        if self._half:
+            click.echo(err=True)
+
+    async def _take(self, typed: str) -> None:
+        *lines, self._half = (self._half + typed).split("\n")
+        self.commands += [line.strip() for line in lines if line.strip() in self._known_commands]
+        message = "\n".join(line for line in lines if line.strip() not in self._known_commands)
+        if message := message.strip():
+            try:
+                await self._steer(message)
+            except QueueFullError:
+                self._unsent.append(message)
+            else:
+                self._display.note(Line(one_line(f"queued for the model: {message}", WIDTH), "dim"))

@@ -1,0 +1,88 @@
+"""An event in one line."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from rich.text import Text
+
+from turnlog import events as ev
+from turnlog.cli.text.plain import counted, dollars, one_line
+from turnlog.cli.text.styles import styled
+
+_FAMILY_STYLES = {"run": "bold", "input": "cyan", "model": "green", "tool": "yellow"}
+
+
+def event_line(record: ev.Record, width: int) -> Text:
+    style = _FAMILY_STYLES.get(record.type.partition(".")[0], "magenta")
+    if record.type.endswith(("failed", "aborted")):
+        style = "bold red"
+    elif isinstance(record.event, ev.ModelDelta):
+        style = "dim"
+    clock = f"{datetime.fromtimestamp(record.time / 1000):%H:%M:%S.%f}"[:-3]
+    return styled(
+        (f"{record.seq:>5} {clock} ", "dim"),
+        (f"{record.type:<19} ", style),
+        one_line(describe(record.event), max(width - 40, 20)),
+    )
+
+
+def describe(event: ev.Event) -> str:
+    match event:
+        case ev.RunStarted():
+            return f"{event.id} with {', '.join(model.name for model in event.options.models)}"
+        case ev.RunResumed():
+            return f"with {', '.join(model.name for model in event.options.models)}"
+        case ev.InputAdded() | ev.InputQueued():
+            return event.text + "".join(f" [image {image.name}]" for image in event.images)
+        case ev.PromptBuilt():
+            named = {"sections": event.sections, "tools": event.tools}
+            listed = {k: ", ".join(p.name for p in v) for k, v in named.items() if v is not None}
+            return "; ".join(f"{kind}: {names or 'none'}" for kind, names in listed.items())
+        case ev.ModelRequested():
+            summary = ", for a summary" if event.span else ""
+            return f"{event.model}, about {counted(event.estimated_tokens, 'token')}{summary}"
+        case ev.ModelDelta():
+            said = msgspec.json.encode(event.text).decode()
+            return said if event.kind == "text" else f"{event.name or event.kind} {said}"
+        case ev.ModelResponded():
+            return f"{call_usage(event)} · {_said(event.text, event.calls)}"
+        case ev.ModelFailed() | ev.RunFailed() | ev.RunAborted() | ev.RunStopping():
+            return f"{event.cause}: {event.message}"
+        case ev.AttemptStarted():
+            wait = f", in {event.delay:.3g} s" if event.delay else ""
+            return f"{event.action} after {event.cause}, with {event.model}{wait}"
+        case ev.ToolStarted():
+            return event.name
+        case ev.ToolProgressed():
+            return event.text
+        case ev.ToolFinished():
+            return f"{event.name} {event.outcome}: {event.text}"
+        case ev.RepairApplied():
+            return f"{event.rule}: {event.reason}"
+        case ev.CompactionFinished() | ev.CompactionImported():
+            return event.summary
+        case ev.MessageImported(message):
+            return f"{message.role}: {_said(message.text, message.calls)}"
+        case ev.CallImported(call):
+            return f"{call.model} {call.cause or ''} {call.message}"
+        case ev.LogRedacted():
+            return f"{counted(len(event.digests), 'event')} rewritten"
+    return ", ".join(f"{name} {value}" for name, value in _stored(event).items())
+
+
+def call_usage(event: ev.CallEnded) -> str:
+    if event.usage is None:
+        return "usage not reported"
+    cost = "cost unknown" if event.cost is None else dollars(event.cost)
+    return f"{event.usage.prompt:,} in, {event.usage.output:,} out, {cost}"
+
+
+def _said(text: str, calls: Iterable[ev.ToolCall]) -> str:
+    return " ".join([text, *(f"→ {call.name} {call.arguments}" for call in calls)])
+
+
+def _stored(event: ev.Event) -> dict[str, Any]:
+    fields: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(event))
+    return fields

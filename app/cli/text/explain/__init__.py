@@ -1,0 +1,1 @@
+"""What `turnlog explain` prints."""

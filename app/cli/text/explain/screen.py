@@ -1,0 +1,210 @@
+"""An explanation on one screen."""
+
+import shlex
+from collections.abc import Sequence
+from typing import TypeVar
+
+from rich.console import Console
+from rich.text import Text
+
+from turnlog.cli.common import db_option
+from turnlog.cli.hints import Hints
+from turnlog.cli.text.explain import phrases
+from turnlog.cli.text.plain import counted, duration, one_line, spent, when
+from turnlog.cli.text.styles import STYLES, styled
+from turnlog.log.debugging_failures import RecentFailures
+from turnlog.projections.diagnosis.context import Compaction, Window
+from turnlog.projections.diagnosis.failures import Failure
+from turnlog.projections.diagnosis.story import Explanation, RunStory
+
+T = TypeVar("T")
+SHOWN = 3  # of each kind, without --full
+LABEL, BAR = 11, 20
+
+
+class Page:
+    def __init__(self, out: Console, full: bool, db: str | None) -> None:
+        self._out, self._full = out, full
+        self._width = min(out.width, 110)
+        self._db = db
+        self._hidden = False
+
+    def story(self, told: Explanation) -> None:
+        fork = f" · inherits up to #{told.forked_at}" if told.forked_at else ""
+        status = told.status, f"bold {STYLES.get(told.status, '')}"
+        self._print(styled((told.session, "bold"), "  ", status, f" · {spent(told.usage)}{fork}"))
+        if told.runs:
+            self._out.print()
+        for run in self._latest(told.runs, "runs"):
+            self._run(run, told.forked_at or 0, brief=not self._full and run is not told.runs[-1])
+        self._failures(told.failures)
+        if told.tools or told.loops or told.repairs or told.compactions or told.notices:
+            self._out.print()
+        self._troubles(told)
+        for compaction in self._latest(told.compactions, "compactions"):
+            self._compaction(compaction)
+        self._window(told.window)
+        if told.not_recorded:
+            self._out.print()
+            self._row("imported", f"not recorded: {', '.join(told.not_recorded)}")
+        self._next(told)
+
+    def overview(self, recent: RecentFailures) -> None:
+        if not recent.failures:
+            since = f" since {when(recent.since)}" if recent.since else ""
+            return self._print(styled(f"Nothing has failed{since}."))
+        total = counted(sum(group.count for group in recent.failures), "failure")
+        self._print(styled((total, "bold"), f" since {when(recent.since)}\n"))
+        shown = recent.failures if self._full else recent.failures[: SHOWN * 3]
+        for group in shown:
+            subject = f"tool {group.tool}" if group.tool else str(group.model)
+            spread = f" · {one_line(subject)} · {counted(group.sessions, 'session')}"
+            self._row(f"{group.count:>6,}", styled((group.cause, "bold red"), spread))
+            latest = f"last in {group.session} #{group.seq}: {group.message}"
+            self._row("", styled((self._clip(latest), "dim")))
+        if rest := len(recent.failures) - len(shown):
+            self._row("", f"and {counted(rest, 'rarer kind')} (--full)")
+        self._out.print()
+        return self._command("explain", shown[0].session)
+
+    def _run(self, run: RunStory, forked_at: int, *, brief: bool) -> None:
+        status = run.status + (f" ({run.cause})" if run.cause not in (None, run.status) else "")
+        work = f"{counted(run.attempts, 'attempt')} · {counted(run.tool_calls, 'tool call')}"
+        facts = run.prompt if brief else f"{duration(run.duration_ms)} · {work} · {run.model}"
+        origin = " · inherited" if run.seq <= forked_at else ""
+        rest = one_line(facts, self._width - LABEL - len(status + origin) - 3 if brief else None)
+        line = styled((status, STYLES.get(run.status, "")), f"{origin} · {rest}")
+        self._row(f"run #{run.seq}", line, "bold")
+        if not brief:
+            self._row("  asked", self._clip(run.prompt))
+            self._row("  replied", self._clip(run.answer))
+
+    def _failures(self, failures: Sequence[Failure]) -> None:
+        apart = self._full or len(failures) <= SHOWN
+        kinds: dict[object, list[Failure]] = {}
+        for f in failures:
+            kinds.setdefault(id(f) if apart else (f.meaning, f.model), []).append(f)
+        self._hidden |= len(kinds) < len(failures)
+        advised = set()
+        groups = sorted(kinds.values(), key=lambda alike: alike[-1].seq)
+        for alike in self._latest(groups, "kinds of failure"):
+            last = alike[-1]
+            self._out.print()
+            title = styled((last.cause, "bold red"), f": {last.meaning}")
+            self._row(f"✗ #{last.seq}", title, "bold red")
+            self._row("  where", phrases.where(alike))
+            self._row("  message", self._clip(last.message, 2))
+            if partial := next((f.partial for f in reversed(alike) if f.partial), ""):
+                self._row("  partial", styled((self._clip(partial, 2), "italic")))
+            self._row("  then", phrases.then(alike))
+            if last.kind != "fork" and (last.call or last.run is None):
+                self._row("  lost", phrases.lost(alike))
+            if last.advice not in advised:
+                advised.add(last.advice)
+                self._row("  advice", last.advice)
+
+    def _troubles(self, told: Explanation) -> None:
+        for tool in self._latest(told.tools[::-1], "failing tools")[::-1]:
+            outcomes = ", ".join(
+                f"{outcome} in {count}" for outcome, count in tool.outcomes.items()
+            )
+            counts = f"{outcomes} of {counted(tool.calls, 'call')}"
+            self._row(
+                "tool",
+                f"{one_line(tool.name)}: {counts} ({phrases.seqs(tool.seqs)})",
+                "yellow",
+            )
+            self._row("", styled((self._clip(tool.message), "dim")))
+        for loop in self._latest(
+            [*{(x.name, x.arguments): x for x in told.loops}.values()], "loops"
+        ):
+            call = one_line(f"{loop.name} {loop.arguments}", 40)
+            repeats = f"{len(loop.seqs)} times with one result ({phrases.seqs(loop.seqs)})"
+            self._row("loop", f"{call}: {repeats}", "yellow")
+        for repair in self._latest(told.repairs, "kinds of repair"):
+            self._row(
+                "repair",
+                f"{repair.rule} ({phrases.seqs(repair.seqs)}): {repair.reason}",
+                "yellow",
+            )
+        for notice in self._latest(told.notices, "notes"):
+            self._row("note", self._clip(f"#{notice.seq} {notice.message}", 2), "yellow")
+
+    def _compaction(self, work: Compaction) -> None:
+        start = f"#{work.seq} ({work.reason})"
+        if work.status != "finished":
+            how = f"failed and dropped nothing: {work.error}" if work.error else "is not finished"
+            return self._row("compaction", self._clip(f"{start} {how}", 2), "yellow")
+        before = "not recorded" if work.tokens_before is None else f"{work.tokens_before:,}"
+        self._row("compaction", f"{start}: {before} → about {work.tokens_after:,} tokens", "yellow")
+        kinds = ", ".join(f"{share.count} {share.name}" for share in work.dropped)
+        span = f"#{work.first} to #{work.last}: {kinds}"
+        self._row("  dropped", self._clip(span) if work.messages else "nothing")
+        return self._row("  summary", self._clip(work.summary) if self._full else "")
+
+    def _window(self, window: Window) -> None:
+        if not window.tokens:
+            return
+        size = (
+            f"of {window.size:,} tokens ({window.tokens / window.size:.0%})" if window.size else ""
+        )
+        self._out.print()
+        self._row(
+            "window", f"about {window.tokens:,} {size or 'tokens, of an unknown size'}", "bold"
+        )
+        largest = {large.name: large for large in reversed(window.largest)}
+        for share in window.shares[: None if self._full else SHOWN + 2]:
+            part, large = share.tokens / window.tokens, largest.get(share.name)
+            note = f" ({share.count})" if share.count > 1 else ""
+            if large and share.count > 1:
+                note += f", largest #{large.seq} with {large.tokens:,}"
+            bar = ("█" * round(part * BAR) or "▏").ljust(BAR), "cyan"
+            self._row("", styled(bar, f" {part:>4.0%} {one_line(share.name)}", (note, "dim")))
+
+    def _next(self, told: Explanation) -> None:
+        failed = next((f for f in reversed(told.failures) if f.call and f.kind != "fork"), None)
+        if failed or self._hidden or told.status in ("waiting", "interrupted"):
+            self._out.print()
+        if told.status in ("waiting", "interrupted"):
+            self._suggest(Hints(self._db).resume(told.session, _awaited(told)))
+        if failed:
+            self._command("request", told.session, f" --call {failed.call}")
+        if self._hidden:
+            self._command("explain", told.session, " --full")
+
+    def _command(self, name: str, session: str, options: str = "") -> None:
+        self._suggest(f"turnlog {name} {shlex.quote(session)}{options}{db_option(self._db)}")
+
+    def _suggest(self, line: str) -> None:
+        self._out.print(styled(("next".ljust(LABEL), "dim"), (line, "cyan")), soft_wrap=True)
+
+    def _latest(self, items: Sequence[T], noun: str) -> Sequence[T]:
+        if self._full or len(items) <= SHOWN:
+            return items
+        self._hidden = True
+        self._row(
+            "…", styled((f"{len(items) - SHOWN:,} of {len(items):,} {noun} are left out", "dim"))
+        )
+        return items[-SHOWN:]
+
+    def _clip(self, text: str, lines: int = 1) -> str:
+        return one_line(
+            text, None if self._full else (self._width - LABEL) * lines - 8 * (lines - 1)
+        )
+
+    def _row(self, label: str, text: str | Text, style: str = "dim") -> None:
+        if not text:
+            return
+        body = styled(text) if isinstance(text, str) else text
+        for line in body.wrap(self._out, max(self._width - LABEL, 20)):
+            line.rstrip()
+            self._print(styled((f"{label} ".ljust(LABEL), style)) + line)
+            label = ""
+
+    def _print(self, text: Text) -> None:
+        self._out.print(text, soft_wrap=True)
+
+
+def _awaited(told: Explanation) -> int | None:
+    """The calls that wait are the last notices, so this is the request that was shown."""
+    return told.notices[-1].seq if told.status == "waiting" and told.notices else None

@@ -1,0 +1,1 @@
+"""What `turnlog sessions`, `show` and `request` print."""

@@ -1,0 +1,1 @@
+"""What `turnlog usage` prints."""

@@ -1,0 +1,1 @@
+"""`Recording`: a logged session as a regression test."""
