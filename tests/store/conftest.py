@@ -3,6 +3,8 @@ from contextlib import ExitStack, closing
 import pytest
 
 from support.postgres import fresh_database
+from support.runs import assert_sound
+from support.server import ScriptedServer
 from turnlog.store.backend import open_backend
 from turnlog.store.database import connect
 
@@ -29,7 +31,7 @@ def another(location):
 
 
 @pytest.fixture
-def db(another):
+def database(another):
     return another("create")
 
 
@@ -38,3 +40,20 @@ async def backend(location):
     opened = await open_backend(location)
     yield opened
     await opened.close()
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def any_db(request, db):
+    if request.param == "sqlite":
+        yield db
+    else:
+        with fresh_database() as url:
+            yield url
+
+
+@pytest.fixture
+def serve(db):
+    """Starts strict servers. What runs against them must leave a sound log."""
+    with ExitStack() as stack:
+        yield lambda script: stack.enter_context(ScriptedServer(script))
+    assert_sound(db)

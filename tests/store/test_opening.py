@@ -30,7 +30,7 @@ def test_only_creating_creates(location, access):
 
 
 @pytest.mark.parametrize("access", ["read", "create"])
-def test_a_newer_format_is_refused(db, location, access):
+def test_a_newer_format_is_refused(database, location, access):
     newer = "UPDATE turnlog_format SET version" if is_postgres(location) else "PRAGMA user_version"
     outside(location, f"{newer} = 2")
     with pytest.raises(InputError, match="has format 2, newer than this turnlog's 1; upgrade"):
@@ -82,19 +82,21 @@ def test_a_read_only_file_can_be_read(tmp_path):
     assert os.listdir(path.parent) == ["log.db"]
 
 
-def test_a_user_s_query(db):
-    write_run(db, "s", *"a" * 2500)
-    columns, rows = db.user_query(
+def test_a_user_s_query(database):
+    write_run(database, "s", *"a" * 2500)
+    columns, rows = database.user_query(
         "-- all of them\n/* ? */ SELECT seq, '%s ?' AS mark FROM events ORDER BY seq;"
     )
     assert (columns, list(rows)) == (["seq", "mark"], [(n, "%s ?") for n in range(1, 2506)])
-    columns, rows = db.user_query("WITH r AS (SELECT * FROM runs) SELECT run FROM r WHERE seq = 0")
+    columns, rows = database.user_query(
+        "WITH r AS (SELECT * FROM runs) SELECT run FROM r WHERE seq = 0"
+    )
     assert (columns, list(rows)) == (["run"], [])
-    assert list(db.user_query("EXPLAIN SELECT * FROM runs")[1])
+    assert list(database.user_query("EXPLAIN SELECT * FROM runs")[1])
 
 
-def test_a_user_s_query_changes_nothing(db):
-    write_run(db, "s")
+def test_a_user_s_query_changes_nothing(database):
+    write_run(database, "s")
     for sql in [
         "DELETE FROM log_events",
         "DROP VIEW runs",
@@ -109,8 +111,8 @@ def test_a_user_s_query_changes_nothing(db):
         "",
     ]:
         with pytest.raises(InputError, match=r"^(the log is read-only|the query failed).*\Z"):
-            list(db.user_query(sql)[1])
-    assert len(stored(db, "s")) == 5
+            list(database.user_query(sql)[1])
+    assert len(stored(database, "s")) == 5
 
 
 def bytes_on_disk(location):
@@ -126,18 +128,18 @@ def bytes_on_disk(location):
 
 
 def test_reclaiming_space_leaves_no_deleted_bytes_unless_a_reader_is_in_the_way(
-    db, another, location
+    database, another, location
 ):
     for name in "abc":
-        write_run(db, name, "hunter2-hunter2")
-    db.execute("ANALYZE")
+        write_run(database, name, "hunter2-hunter2")
+    database.execute("ANALYZE")
     reader = another("read")
     with reader.snapshot():
         reader.query("SELECT * FROM inbox")
-        with db.transaction():
-            db.execute("DELETE FROM log_deltas")
-            db.execute("DELETE FROM log_events")
-        assert db.reclaim_space() is False
+        with database.transaction():
+            database.execute("DELETE FROM log_deltas")
+            database.execute("DELETE FROM log_events")
+        assert database.reclaim_space() is False
         assert b"hunter2" in bytes_on_disk(location)
-    assert db.reclaim_space() is True
+    assert database.reclaim_space() is True
     assert b"hunter2" not in bytes_on_disk(location)

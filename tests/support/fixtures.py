@@ -1,9 +1,15 @@
+"""Logs to read and the command to read them with, for the tests of any folder."""
+
+import shlex
+import sys
+
 import pytest
 
 import turnlog
 from support.needs import shared_file
 from support.postgres import fresh_database
 from support.spending import varied
+from turnlog.cli import main
 
 SAMPLES = (
     "claude-code-2.0.28",
@@ -13,21 +19,21 @@ SAMPLES = (
 )
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def varied_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("varied") / "log.db"
     varied(path)
     return path
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def varied_server():
     with fresh_database() as url:
         varied(url)
         yield url
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="session")
 def samples(tmp_path_factory):
     path = tmp_path_factory.mktemp("samples") / "log.db"
     with turnlog.open(path, create=True) as log:
@@ -45,3 +51,24 @@ def each_store(request):
 def each_log(request):
     with turnlog.open(request.getfixturevalue(request.param)) as log:
         yield log
+
+
+@pytest.fixture
+def log(db):
+    with turnlog.open(db, create=True) as opened:
+        yield opened
+
+
+@pytest.fixture
+def cli(db, monkeypatch, capfd):
+    """The command in this process, which is ten times as quick as in one of its own."""
+
+    def invoke(line, code=0):
+        monkeypatch.setattr(sys, "argv", ["turnlog", *shlex.split(line), "--db", str(db)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        out, err = capfd.readouterr()
+        assert ended.value.code == code, out + err
+        return err if code and err else out
+
+    return invoke

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from support.calls import ADD, HELLO, call, request_of
+from support.needs import ROOT
 from support.server import Call, Error, Raw, Reply, ScriptedServer, Usage, signature, sse, until
 from turnlog.core.models.catalog import describe
 from turnlog.core.models.registry import make_transport
@@ -208,7 +209,7 @@ def test_litellm_stays_offline_and_silent_and_reads_no_dotenv(server, tmp_path):
     (tmp_path / ".env").write_text("FROM_DOTENV=1\n")
     server.script += [Error(500, "no"), Reply("a", cut=True), "a", "b", Error(500)]
     environment = {k: v for k, v in os.environ.items() if not k.startswith("LITELLM_")}
-    environment["PYTHONPATH"] = os.path.dirname(os.path.dirname(__file__))
+    environment["PYTHONPATH"] = str(ROOT / "tests")
     command = [sys.executable, "-c", PROGRAM, server.url, str(server.port)]
     done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")

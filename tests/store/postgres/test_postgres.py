@@ -85,10 +85,10 @@ def test_a_mistyped_url_shows_no_password(url, tmp_path, monkeypatch):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_url_as_it_is_pasted(db, location):
+def test_a_url_as_it_is_pasted(database, location):
     for url in (f" {location}\n", location.replace("postgresql:", "Postgres:")):
         with closing(connect(url, "read")) as same:
-            assert same.name == db.name
+            assert same.name == database.name
 
 
 def test_a_missing_extra_is_named():
@@ -112,14 +112,14 @@ def test_order_ignores_the_server_s_locale():
         assert db.query("SELECT session FROM sessions ORDER BY 1") == [("B",), ("a",), ("b",)]
 
 
-def test_each_schema_holds_a_log_of_its_own(db, location):
+def test_each_schema_holds_a_log_of_its_own(database, location):
     url = f"{location}?options=-csearch_path%3Dteam"
     assert refusal(url).startswith("no schema on the search path")
     administer("CREATE SCHEMA team; CREATE EXTENSION pg_buffercache SCHEMA team", location)
     with closing(connect(url, "create")) as team:
         write_run(team, "s")
-        assert db.try_lock("s") and team.try_lock("s")
-        assert (read.all_sessions(db), team.name) == ([], f"{db.name} (schema team)")
+        assert database.try_lock("s") and team.try_lock("s")
+        assert (read.all_sessions(database), team.name) == ([], f"{database.name} (schema team)")
 
 
 async def test_a_plain_role_is_enough_and_its_password_stays_out_of_the_log(location, caplog):
@@ -143,40 +143,42 @@ async def test_a_plain_role_is_enough_and_its_password_stays_out_of_the_log(loca
     assert "sesame" not in everything + caplog.text
 
 
-def test_rebuild_keeps_what_users_built_on_the_views(db, location):
-    write_run(db, "s")
+def test_rebuild_keeps_what_users_built_on_the_views(database, location):
+    write_run(database, "s")
     administer("CREATE VIEW mine AS SELECT status FROM runs", location)
-    rebuild(db)
+    rebuild(database)
     assert administer("SELECT * FROM mine", location) == [("completed",)]
 
 
-def test_writers_do_not_wait_for_each_other(db, another):
-    with db.appending(["a"], durable=False):
+def test_writers_do_not_wait_for_each_other(database, another):
+    with database.appending(["a"], durable=False):
         assert write_run(another(), "b").session.head == 5
         assert inbox.post(another(), "a", message("hi"), {}, 9)
 
 
-def test_a_lost_lock_fails_its_session_s_commits_alone(db, location):
-    release = db.try_lock("old")
-    old = add_run(read.open_appender(db, "old"))
+def test_a_lost_lock_fails_its_session_s_commits_alone(database, location):
+    release = database.try_lock("old")
+    old = add_run(read.open_appender(database, "old"))
     cut_connections(location)
 
-    assert db.try_lock("new") and db.try_lock("old") is None
-    errors = commit_each(db, [old.take(), add_run(read.open_appender(db, "new")).take()])
+    assert database.try_lock("new") and database.try_lock("old") is None
+    errors = commit_each(
+        database, [old.take(), add_run(read.open_appender(database, "new")).take()]
+    )
     assert [type(error) for error in errors] == [ConflictError, type(None)]
-    assert [session.name for session in read.all_sessions(db)] == ["new"]
+    assert [session.name for session in read.all_sessions(database)] == ["new"]
     release()
-    assert db.try_lock("old") and write_run(db, "old").session.head == 5
+    assert database.try_lock("old") and write_run(database, "old").session.head == 5
 
 
-def test_a_transaction_does_not_go_on_over_a_new_connection(db, location):
-    write_run(db, "s")
-    with pytest.raises(StoreError), db.transaction():
+def test_a_transaction_does_not_go_on_over_a_new_connection(database, location):
+    write_run(database, "s")
+    with pytest.raises(StoreError), database.transaction():
         cut_connections(location)
         with pytest.raises(StoreError):
-            db.query("SELECT 1")
-        db.execute("DELETE FROM log_events")
-    assert len(stored(db, "s")) == 5
+            database.query("SELECT 1")
+        database.execute("DELETE FROM log_events")
+    assert len(stored(database, "s")) == 5
 
 
 async def test_a_cancelled_attempt_keeps_no_lock(backend):
