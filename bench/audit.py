@@ -24,7 +24,7 @@ from turnlog.core.policy.decide import POLICY
 from turnlog.core.policy.requests import answer_request
 from turnlog.events.deltas import FIRST_CALL, TEXT
 from turnlog.log import Log
-from turnlog.store.database import connect
+from turnlog.store.opening import connect
 from turnlog.store.writing.appender import Appender
 from turnlog.store.writing.commit import commit
 from workloads import W2

@@ -32,7 +32,7 @@ from turnlog import events as ev
 from turnlog.core.policy.decide import POLICY
 from turnlog.core.policy.requests import answer_request
 from turnlog.events.deltas import TEXT
-from turnlog.store.database import connect
+from turnlog.store.opening import connect
 from turnlog.store.writing.appender import Appender
 from turnlog.store.writing.commit import commit
 from turnlog.testing import ScriptedModel

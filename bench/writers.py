@@ -28,8 +28,8 @@ from report import table
 from turnlog import events as ev
 from turnlog.events.deltas import TEXT
 from turnlog.store import read
-from turnlog.store.backend import Backend, open_backend
-from turnlog.store.database import connect
+from turnlog.store.backend import Backend
+from turnlog.store.opening import connect, open_backend
 from turnlog.store.writing.journal import Journal, Writer
 
 SESSIONS = 50

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Protocol, TypeVar
 
-from turnlog.store.database import Database, Location, is_postgres, resolve
+from turnlog.store.database import Database
 
 T = TypeVar("T")
 Unlock = Callable[[], Awaitable[None]]
@@ -37,14 +37,3 @@ class Backend(Protocol):
         """The same, for appends to the log."""
 
     async def close(self) -> None: ...
-
-
-async def open_backend(location: Location | None, *, create: bool = True) -> Backend:
-    location = resolve(location)
-    if is_postgres(location):
-        from turnlog.store.postgres.backend import PostgresBackend
-
-        return await PostgresBackend.open(location, create=create)
-    from turnlog.store.sqlite.backend import SqliteBackend
-
-    return await SqliteBackend.open(location, create=create)

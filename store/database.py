@@ -1,16 +1,14 @@
-"""What the rest of the store asks of a database, and how a location picks one.
+"""What the rest of the store asks of a database.
 
 Queries are written once, in SQL that every database understands, with `?` for parameters.
 """
 
 import os
-import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
-from importlib.util import find_spec
 from typing import Any, Literal, Protocol
 
-from turnlog.events.errors import InputError, StoreError, missing_extra
+from turnlog.events.errors import InputError, StoreError
 from turnlog.store.schema import FORMAT
 
 Location = str | os.PathLike[str]
@@ -81,33 +79,3 @@ def check_format(name: str, version: int) -> None:
         raise InputError(
             f"{name} has format {version}, newer than this turnlog's {FORMAT}; upgrade turnlog"
         )
-
-
-def default_location() -> str:
-    from platformdirs import user_data_path
-
-    return str(user_data_path("turnlog") / "turnlog.db")
-
-
-def resolve(location: Location | None) -> str:
-    return os.fspath(location or os.environ.get("TURNLOG_DB") or default_location())
-
-
-def is_postgres(location: str) -> bool:
-    """Also for a mistyped URL, which must not become a file that is named after a password."""
-    if not re.match(r"\s*postgres(ql)?:", location, re.IGNORECASE):
-        return False
-    if not find_spec("psycopg"):
-        raise missing_extra("PostgreSQL", "postgres")
-    return True
-
-
-def connect(location: Location | None, access: Access) -> Database:
-    location = resolve(location)
-    if is_postgres(location):
-        from turnlog.store.postgres.database import Postgres
-
-        return Postgres(location, access)
-    from turnlog.store.sqlite.database import Sqlite
-
-    return Sqlite(location, access)

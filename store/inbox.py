@@ -27,7 +27,7 @@ _UNATTENDED = f"""SELECT session FROM inbox UNION {_QUEUED}
 UNION SELECT session FROM runs WHERE status = 'open'"""
 
 
-class Letter(NamedTuple):
+class InboxMessage(NamedTuple):
     id: int
     session: str
     run: str | None  # if set, it is void once that run has ended
@@ -59,11 +59,13 @@ def post_stop(db: Database, session: str, run: str, stop: RunStopping) -> None:
         db.execute(_INSERT, (session, None, run, stop.type, codec.encode(stop).decode()))
 
 
-def letters(db: Database, session: str) -> list[Letter]:
+def messages(db: Database, session: str) -> list[InboxMessage]:
     rows = db.query(
         "SELECT id, run, type, data FROM inbox WHERE session = ? ORDER BY id", [session]
     )
-    return [Letter(key, session, run, codec.decode(kind, data)) for key, run, kind, data in rows]
+    return [
+        InboxMessage(key, session, run, codec.decode(kind, data)) for key, run, kind, data in rows
+    ]
 
 
 def addressees(db: Database) -> set[str]:

@@ -8,6 +8,7 @@ from typing import Any
 from turnlog.events import Parent, Record, codec
 from turnlog.events.deltas import Delta, piece_to_event
 from turnlog.events.errors import DamagedLogError, IllegalEventError, InputError
+from turnlog.projections.session import folds
 from turnlog.projections.session.state import SessionState
 from turnlog.store import chain
 from turnlog.store.database import Database
@@ -128,7 +129,7 @@ def step(session: Session, state: SessionState, record: Record) -> None:
     if record.seq != state.seq + 1 and not state.streaming:
         raise DamagedLogError(session.name, state.seq + 1, "the event is missing")
     try:
-        state.apply(record.event, record.seq, record.time)
+        folds.apply(state, record.event, record.seq, record.time)
     except IllegalEventError as error:
         raise DamagedLogError(session.name, record.seq, str(error)) from None
 

@@ -63,7 +63,7 @@ def command(name: str) -> Callable[[Callable[..., int | None]], click.Command]:
 
 def database(db: str | None, files: layers.Config | None = None) -> str:
     """--db, else $TURNLOG_DB, else turnlog.toml's, else the user's data folder."""
-    from turnlog.store.database import resolve
+    from turnlog.store.opening import resolve
 
     if db or os.environ.get("TURNLOG_DB"):
         return resolve(db)
@@ -86,7 +86,7 @@ def warn(message: str) -> None:
 
 def open_log(db: str | None, *, create: bool = False) -> "Log":
     from turnlog.log import Log
-    from turnlog.store.database import default_location
+    from turnlog.store.opening import default_location
 
     location = database(db)
     # A missing file is a mistake only if the user named it.
@@ -95,7 +95,7 @@ def open_log(db: str | None, *, create: bool = False) -> "Log":
 
 def fold(db: str, session: str, until: int | None = None) -> "SessionState":
     from turnlog.store import read
-    from turnlog.store.database import connect
+    from turnlog.store.opening import connect
 
     with closing(connect(db, "read")) as log:
         return read.fold(log, read.get_session(log, session), until)

@@ -3,7 +3,8 @@
 from contextlib import closing
 from typing import Self
 
-from turnlog.store.database import Database, Location, connect, resolve
+from turnlog.store.database import Database, Location
+from turnlog.store.opening import connect, resolve
 
 
 class Base:

@@ -102,9 +102,7 @@ class Sessions(Base):
         found = read.get_session(self._db, session)
         state = read.fold(self._db, found, self._requests(found, call)[-1][1])
         sent = state.call.requested
-        if sent.renderer != render.RENDERER:
-            raise InputError(f"a newer turnlog made the request at event {state.seq}; upgrade")
-        if sent.digest != render.digest(state, sent.model, sent.params, sent.span):
+        if render.digest(state, sent) not in (sent.digest, None):
             problem = "the events before it do not give the request that was sent"
             raise DamagedLogError(session, state.seq, problem)
         return render.request(state, sent, self._blobs(state)).as_dict()

@@ -17,7 +17,7 @@ from turnlog.server.feed import Feed
 from turnlog.server.listening import Door, bind
 from turnlog.server.readers import Readers
 from turnlog.server.wire import MAX_BODY, SESSION, errors_as_json
-from turnlog.store.backend import open_backend
+from turnlog.store.opening import open_backend
 
 if TYPE_CHECKING:
     from turnlog.agent import Agent

@@ -11,6 +11,7 @@ from turnlog.events.base import plain_fields
 from turnlog.events.errors import DamagedLogError, IllegalEventError
 from turnlog.projections.machine import NOTES
 from turnlog.projections.requests import render
+from turnlog.projections.session import folds
 from turnlog.projections.session.state import SessionState
 
 _DECISIONS = (
@@ -92,7 +93,7 @@ class _Replay:
             self._skip("imported events, which turnlog did not decide")
         elif record.type not in NOTES and state.phase != "idle":
             self._judge(record)
-        folded = state.apply(event, record.seq, record.time)
+        folded = folds.apply(state, event, record.seq, record.time)
         if (folded.state, folded.run) != (record.state, record.run):
             raise _Divergence(f"the machine goes to {folded.state} in run {folded.run}")
         if isinstance(event, ev.ModelRequested):
@@ -122,14 +123,15 @@ class _Replay:
             raise _Divergence(f"the log has {event.type}, where the policy decides nothing")
 
     def _excuse(self, record: ev.Record) -> str | None:
-        if (policy := self._state.run.policy) != POLICY:
+        if (policy := self._state.run.policy) > POLICY:
             return f"made under policy {policy} (this turnlog has policy {POLICY})"
         return "made on content that was later redacted" if self._is_redacted(record) else None
 
     def _check_digest(self, event: ev.ModelRequested, redacted: bool) -> None:
-        if event.renderer != render.RENDERER:
+        digest = render.digest(self._state, event)
+        if digest is None:
             self._skip(f"requests of renderer {event.renderer}, which this turnlog lacks")
-        elif event.digest != render.digest(self._state, event.model, event.params, event.span):
+        elif digest != event.digest:
             raise _Divergence(_OTHER_REQUEST)
         elif redacted:
             self._skip("requests as they were sent: they match only as redacted")

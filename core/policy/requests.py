@@ -48,10 +48,11 @@ def _request(
     state: SessionState, params: dict[str, Any], span: tuple[int, int] | None, tokens: int
 ) -> ModelRequested:
     run = state.run
+    renderer = render.version_for(run.policy)
     return ModelRequested(
         run.model.name,
-        render.digest(state, run.model.name, params, span),
-        render.RENDERER,
+        render.RENDERERS[renderer].digest(state, run.model.name, params, span),
+        renderer,
         params,
         run.key or best_key(run, run.model.keys),
         "summary" if span else "answer",

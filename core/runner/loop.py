@@ -19,7 +19,7 @@ from turnlog.core.setup import Approver, Setup
 from turnlog.core.tasks import CLEAN_UP_SECONDS, is_stop, to_the_end
 from turnlog.core.tools.output import OutputType
 from turnlog.projections.reply.stream import visible_text
-from turnlog.store.inbox import Letter
+from turnlog.store.inbox import InboxMessage
 from turnlog.store.writing.journal import Journal
 
 Observation = tuple[ev.Event, Mapping[str, bytes] | None]
@@ -94,9 +94,9 @@ class Runner:
         self._after(grace, self._rest)
         self._advance()
 
-    def receive(self, letters: Iterable[Letter]) -> None:
+    def receive(self, messages: Iterable[InboxMessage]) -> None:
         if not self.journal.error:
-            self.journal.accept(letters)
+            self.journal.accept(messages)
             self._advance()
 
     def append(self, event: ev.Event, blobs: Mapping[str, bytes] | None = None) -> None:

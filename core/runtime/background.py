@@ -59,8 +59,8 @@ class Background:
     async def follow_up(self, owner: Owner) -> None:
         """After unlocking: a sender that found the session locked has left its message to us."""
         await self.close_orphans(owner)
-        letters = await self._backend.read(partial(inbox.letters, session=owner.session))
-        if letters or (inbound.unanswered(owner.state) and not owner.awaits_approval):
+        messages = await self._backend.read(partial(inbox.messages, session=owner.session))
+        if messages or (inbound.unanswered(owner.state) and not owner.awaits_approval):
             self.drain(owner.session)
 
     async def close_orphans(self, parent: Owner) -> None:

@@ -9,8 +9,9 @@ from turnlog.core.runtime.runtime import Runtime
 from turnlog.core.setup import Setup, tools_by_name
 from turnlog.core.tasks import to_the_end
 from turnlog.core.tools.mcp.tools import McpServer, mcp_tools
-from turnlog.store.backend import Backend, open_backend
+from turnlog.store.backend import Backend
 from turnlog.store.database import Location
+from turnlog.store.opening import open_backend
 
 StandIn = Callable[["Host"], AbstractAsyncContextManager[Runtime]]
 # Each is asked whether, in the current context, agents get another runtime in place of their own.

@@ -56,14 +56,14 @@ class Runtime:
             known = self._remembered.pop(session, None)
             self._opening += 1
             try:
-                appender, letters = await self.backend.read(partial(_open, session, known))
+                appender, messages = await self.backend.read(partial(_open, session, known))
             finally:
                 self._opening -= 1
             appender.secrets = self._secrets
             journal = Journal(appender, self._writer)
             owner = self._owners[session] = Owner(journal, self.setup, self._caller, self.backend)
             try:
-                owner.runner.receive(letters)
+                owner.runner.receive(messages)
                 if self.lanes.closed:
                     owner.runner.suspend(0)
                 yield owner
@@ -119,11 +119,11 @@ class Runtime:
         return True
 
     async def _deliver(self, session: str) -> None:
-        """Hands the session's letters to its run, if that is here."""
+        """Hands the session's messages to its run, if that is here."""
         if owner := self._owners.get(session):
-            letters = await self.backend.read(partial(inbox.letters, session=session))
+            messages = await self.backend.read(partial(inbox.messages, session=session))
             if self._owners.get(session) is owner:
-                owner.runner.receive(letters)
+                owner.runner.receive(messages)
 
     async def load_transport(self) -> None:
         await self._caller.transport(next(iter(self.setup.routes.values())))
@@ -170,5 +170,5 @@ class Runtime:
 
 def _open(
     session: str, known: Appender | None, db: Database
-) -> tuple[Appender, list[inbox.Letter]]:
-    return read.open_appender(db, session, known), inbox.letters(db, session)
+) -> tuple[Appender, list[inbox.InboxMessage]]:
+    return read.open_appender(db, session, known), inbox.messages(db, session)

@@ -9,6 +9,7 @@ import msgspec
 from turnlog import events as ev
 from turnlog.projections.requests import render
 from turnlog.projections.requests.excerpts import message_text, tool_text
+from turnlog.projections.requests.renderers.v1 import chat_message
 from turnlog.projections.session.state import SessionState
 
 Part = Literal["model", "param", "system", "tool", "message"]
@@ -101,7 +102,7 @@ def _parts(state: SessionState) -> Parts:
 
 
 def _message(message: ev.Message) -> tuple[str, str]:
-    return message.role, message_text(render.chat_message(message))
+    return message.role, message_text(chat_message(message))
 
 
 class _Blame:

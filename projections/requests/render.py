@@ -1,142 +1,50 @@
-"""Requests, from the fold and nothing else. A released renderer never changes its output."""
+"""Requests, from the fold and nothing else. Each is rebuilt by the renderer that made it."""
 
-import base64
-from collections.abc import Mapping
-from hashlib import sha256
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-import msgspec
-from msgspec import Raw
-
-from turnlog.events import Image, Message, ModelRequested, Thinking, ToolSpec
-from turnlog.projections.requests.request import Request
-from turnlog.projections.session import wording
+from turnlog.events import ModelRequested
+from turnlog.events.errors import InputError
+from turnlog.projections.requests.renderers import v1
+from turnlog.projections.requests.request import Blobs, Request
 from turnlog.projections.session.context import Context
 from turnlog.projections.session.state import SessionState
 
-RENDERER = 1
 
-Blobs = Mapping[str, bytes]
-_encode = msgspec.json.Encoder().encode
+class Renderer(NamedTuple):
+    since_policy: int  # runs of an earlier policy keep their renderer, and so still replay
+    request: Callable[[SessionState, ModelRequested, Blobs | None], Request]
+    digest: Callable[[SessionState, str, dict[str, Any], tuple[int, int] | None], str]
+
+
+# By the version that `model.requested` names. Rows are only added.
+RENDERERS: dict[int, Renderer] = {
+    1: Renderer(1, v1.request, v1.digest),
+}
+
+
+def version_for(policy: int) -> int:
+    """The renderer that a run of this policy makes its requests with."""
+    return max((n for n, row in RENDERERS.items() if row.since_policy <= policy), default=1)
 
 
 def request(state: SessionState, requested: ModelRequested, blobs: Blobs | None = None) -> Request:
     """The request that `requested` stands for, given the state just before or after it."""
-    if requested.span is not None:
-        messages = _summary_messages(state, requested.span)
-        return Request(requested.model, messages, None, requested.params)
-    context = state.context
-    system, tools, _ = _prompt(context)
-    messages = system + _encoded(context)
-    if blobs and context.images:
-        for at, entry in enumerate(context.entries, len(system)):
-            if entry.message.images:
-                messages[at] = Raw(_encode(chat_message(entry.message, blobs)))
-    return Request(requested.model, messages, tools, requested.params)
+    if requested.renderer not in RENDERERS:
+        raise InputError(f"a newer turnlog made the request at event {state.seq}; upgrade")
+    return RENDERERS[requested.renderer].request(state, requested, blobs)
 
 
-def digest(
-    state: SessionState, model: str, params: dict[str, Any], span: tuple[int, int] | None = None
-) -> str:
-    """Covers all of a request. It hashes only the messages that are new since the last one."""
-    if span is not None:
-        content = _encode(_summary_messages(state, span))
-    else:
-        context = state.context
-        digests = context.digests
-        for message in _encoded(context)[len(digests) :]:
-            link = sha256(digests[-1] if digests else b"")
-            link.update(message)
-            digests.append(link.digest())
-        content = _prompt(context)[2] + (digests[-1] if digests else b"")
-    return sha256(_encode((model, params)) + content).hexdigest()
-
-
-def chat_messages(context: Context, blobs: Blobs | None = None) -> list[dict[str, Any]]:
-    """The system prompt and the messages, in OpenAI's chat form."""
-    return _system(context) + [chat_message(entry.message, blobs) for entry in context.entries]
+def digest(state: SessionState, requested: ModelRequested) -> str | None:
+    """What `requested.digest` should be in this state. None if a newer turnlog rendered it."""
+    renderer = RENDERERS.get(requested.renderer)
+    if renderer is None:
+        return None
+    return renderer.digest(state, requested.model, requested.params, requested.span)
 
 
 def blob_keys(context: Context) -> set[str]:
+    """The stored bytes that a request needs."""
     if not context.images:
         return set()
     return {image.blob for entry in context.entries for image in entry.message.images}
-
-
-def chat_message(message: Message, blobs: Blobs | None = None) -> dict[str, Any]:
-    """Without its bytes in `blobs`, an image's URL is its key."""
-    text = _sendable(message.text)
-    if message.role == "tool":
-        content = text if text.strip() else wording.EMPTY_RESULT
-        return {"role": "tool", "tool_call_id": message.call_id, "content": content}
-    if message.role == "user":
-        if not message.images:
-            return {"role": "user", "content": text}
-        parts: list[dict[str, Any]] = [{"type": "text", "text": text}] if text.strip() else []
-        return {"role": "user", "content": parts + [_image(i, blobs) for i in message.images]}
-    reply: dict[str, Any] = {"role": "assistant", "content": text if text.strip() else None}
-    if message.thinking:
-        reply["thinking_blocks"] = [_thinking(block) for block in message.thinking]
-    elif message.reasoning:
-        reply["reasoning_content"] = _sendable(message.reasoning)
-    if message.calls:
-        reply["tool_calls"] = [
-            {
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": call.arguments},
-                **(call.extra or {}),
-            }
-            for call in message.calls
-        ]
-    return reply
-
-
-def _sendable(text: str) -> str:
-    return text.replace("\0", wording.NUL_SUBSTITUTE)
-
-
-def _image(image: Image, blobs: Blobs | None) -> dict[str, Any]:
-    url = f"blob:{image.blob}"
-    if blobs and image.blob in blobs:
-        url = f"data:{image.media_type};base64,{base64.b64encode(blobs[image.blob]).decode()}"
-    return {"type": "image_url", "image_url": {"url": url}}
-
-
-def _thinking(block: Thinking) -> dict[str, str]:
-    if block.redacted:
-        return {"type": "redacted_thinking", "data": block.redacted}
-    return {"type": "thinking", "thinking": block.text, "signature": block.signature}
-
-
-def _tool(spec: ToolSpec) -> dict[str, Any]:
-    function = {"name": spec.name, "description": spec.description, "parameters": spec.parameters}
-    return {"type": "function", "function": function}
-
-
-def _system(context: Context) -> list[dict[str, Any]]:
-    system = context.system
-    return [{"role": "system", "content": _sendable(system)}] if system.strip() else []
-
-
-def _prompt(context: Context) -> tuple[list[Raw], Raw | None, bytes]:
-    if context.encoded_prompt is None:
-        system = [Raw(_encode(message)) for message in _system(context)]
-        tools = Raw(_encode([_tool(t) for t in context.tools.values()])) if context.tools else None
-        context.encoded_prompt = system, tools, sha256(_encode((system, tools))).digest()
-    return context.encoded_prompt
-
-
-def _encoded(context: Context) -> list[Raw]:
-    for entry in context.entries[len(context.encoded) :]:
-        context.encoded.append(Raw(_encode(chat_message(entry.message))))
-    return context.encoded
-
-
-def _summary_messages(state: SessionState, span: tuple[int, int]) -> list[Raw]:
-    compaction = state.compaction
-    prompt = wording.summary_prompt(compaction.summary, compaction.transcript[span[0] : span[1]])
-    return [
-        Raw(_encode({"role": "system", "content": wording.SUMMARY_INSTRUCTIONS})),
-        Raw(_encode({"role": "user", "content": _sendable(prompt)})),
-    ]

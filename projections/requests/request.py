@@ -1,8 +1,11 @@
 """A request, as it is handed to a transport."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
+
+Blobs = Mapping[str, bytes]  # images, by their key
 
 
 class Request(msgspec.Struct, frozen=True):

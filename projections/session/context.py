@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from operator import attrgetter
+from typing import Protocol
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -30,6 +31,15 @@ class Entry(msgspec.Struct, frozen=True, gc=False):
     tokens: int  # estimated
 
 
+class Rendered(Protocol):
+    """What a renderer keeps of a context. The context tells it what is out of date."""
+
+    def prompt_changed(self, context: "Context") -> None: ...
+
+    def messages_changed(self, first: int) -> None:
+        """Those from the position `first` on."""
+
+
 class Context:
     def __init__(self) -> None:
         self.sections: tuple[Section, ...] = ()
@@ -49,10 +59,7 @@ class Context:
         self.sent = 0
         self.sent_to: tuple[str, int] | None = None
         self.sent_call_ids: set[str] = set()
-        # The renderer's work so far. An edit discards it from the edited message on.
-        self.encoded: list[msgspec.Raw] = []
-        self.digests: list[bytes] = []
-        self.encoded_prompt: tuple[list[msgspec.Raw], msgspec.Raw | None, bytes] | None = None
+        self.rendered: dict[type, Rendered] = {}  # each renderer's work so far
 
     @property
     def system(self) -> str:
@@ -75,7 +82,8 @@ class Context:
             self.tool_tokens = sum(
                 text_tokens(msgspec.json.encode(spec).decode()) for spec in event.tools
             )
-        self.encoded_prompt = None
+        for work in self.rendered.values():
+            work.prompt_changed(self)
 
     def add(self, seq: int, message: Message) -> None:
         self._insert(len(self.entries), seq, message)
@@ -149,14 +157,18 @@ class Context:
         self.entries[at] = Entry(old.id, message, message_tokens(message))
         self._count(old, -1)
         self._count(self.entries[at], 1)
-        del self.encoded[at:], self.digests[at:]
+        self._changed(at)
 
     def _count(self, entry: Entry, sign: int) -> None:
         self.message_tokens += sign * entry.tokens
         self.images += sign * len(entry.message.images)
 
+    def _changed(self, at: int) -> None:
+        for work in self.rendered.values():
+            work.messages_changed(at)
+
     def _shifted(self, at: int) -> None:
-        del self.encoded[at:], self.digests[at:]
+        self._changed(at)
         if at < self.sent:
             self._forget_sent()
 

@@ -1,23 +1,36 @@
-"""What each event does to a session's state. An event that is not listed changes nothing."""
+"""What each event does to a session's state. An event that `FOLDS` does not list changes nothing.
 
-from __future__ import annotations
+`apply` is the one fold that a live run, a resume, a replay and a viewer share.
+"""
 
 from collections.abc import Callable
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from turnlog import events as ev
-from turnlog.projections.machine import require
+from turnlog.events.deltas import event_to_piece
+from turnlog.projections.machine import advance, require
 from turnlog.projections.session import imported, wording
 from turnlog.projections.session.run import Ending, Run, Tried
 from turnlog.projections.session.size import Measurement
+from turnlog.projections.session.state import SessionState as State
 from turnlog.projections.session.usage import Usage, count_call, count_tokens
-from turnlog.projections.session.work import Batch, Compaction, ModelCall, Queued
+from turnlog.projections.session.work import Batch, Compaction, Imported, ModelCall, Queued
 
-if TYPE_CHECKING:
-    from turnlog.projections.session.state import SessionState as State
+
+def apply(state: State, event: ev.Event, seq: int, time: int) -> ev.Record:
+    """Folds one event, or raises IllegalEventError."""
+    if type(event) is ev.ModelDelta:
+        state.stream([(seq, time - state.time, *event_to_piece(event))])
+        return ev.Record(seq, time, state.run_id, state.phase, event)
+    run_id = state.run_id
+    phase = advance(state.phase, event, state.last_batch.open if state.last_batch else 0)
+    if fold := FOLDS.get(type(event)):
+        fold(state, event, seq, time)
+    state.seq, state.time, state.phase = seq, time, phase
+    return ev.Record(seq, time, run_id or state.run_id, phase, event)
 
 
 def run_started(state: State, event: ev.RunStarted, seq: int, time: int) -> None:
@@ -243,7 +256,7 @@ def compaction_skipped(state: State, event: ev.CompactionSkipped, seq: int, time
 
 def session_forked(state: State, event: ev.SessionForked, seq: int, time: int) -> None:
     """The fork takes the history, and none of the parent's spend, queue or work in flight."""
-    state.usage, state.queue, state.imported = Usage(), {}, imported.Imported()
+    state.usage, state.queue, state.imported = Usage(), {}, Imported()
     state.held = set()
     if run := state.last_run:
         run.usage, run.inherited, run.fruitless_resumes = Usage(), True, 0

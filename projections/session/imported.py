@@ -1,33 +1,13 @@
 """What imported history does to a session's state."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-from msgspec import Struct
+from typing import Any
 
 from turnlog import events as ev
 from turnlog.projections.machine import require
+from turnlog.projections.session.state import SessionState as State
 from turnlog.projections.session.usage import Usage, count_call, count_tokens
-
-if TYPE_CHECKING:
-    from turnlog.projections.session.state import SessionState as State
-
-
-class ToolUse(NamedTuple):
-    seq: int  # of the reply
-    position: int
-    name: str
-    time: int
-
-
-class Imported(Struct):
-    """The session's own imported work."""
-
-    calls: dict[int, tuple[int, ev.ImportedCall]] = {}  # seq: time, call
-    open_tools: dict[str, ToolUse] = {}  # by call id
-    answered: ToolUse | None = None  # by the last message
+from turnlog.projections.session.work import Imported, ToolUse
 
 
 def session_imported(state: State, event: ev.SessionImported, seq: int, time: int) -> None:

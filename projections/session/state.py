@@ -1,24 +1,20 @@
-"""A session's state: the one fold that a live run, a resume, a replay and a viewer share."""
+"""A session's state, which `folds.apply` makes from its events."""
 
 from collections.abc import Sequence
 from typing import TypeVar
 
 from turnlog.events import (
-    Event,
     ModelChoice,
     ModelDelta,
     Phase,
-    Record,
 )
-from turnlog.events.deltas import Delta, event_to_piece
+from turnlog.events.deltas import Delta
 from turnlog.events.errors import IllegalEventError
 from turnlog.projections.machine import advance, require
 from turnlog.projections.session.context import Context
-from turnlog.projections.session.folds import FOLDS
-from turnlog.projections.session.imported import Imported
 from turnlog.projections.session.run import Run
 from turnlog.projections.session.usage import Usage
-from turnlog.projections.session.work import Batch, Compaction, ModelCall, Queued
+from turnlog.projections.session.work import Batch, Compaction, Imported, ModelCall, Queued
 
 ASSUMED_WINDOW = 200_000
 _ANY_DELTA = ModelDelta("text", "")
@@ -79,18 +75,6 @@ class SessionState:
     @property
     def window(self) -> int:
         return self.known_window or ASSUMED_WINDOW
-
-    def apply(self, event: Event, seq: int, time: int) -> Record:
-        """Folds one event, or raises IllegalEventError."""
-        if type(event) is ModelDelta:
-            self.stream([(seq, time - self.time, *event_to_piece(event))])
-            return Record(seq, time, self.run_id, self.phase, event)
-        run_id = self.run_id
-        phase = advance(self.phase, event, self.last_batch.open if self.last_batch else 0)
-        if fold := FOLDS.get(type(event)):
-            fold(self, event, seq, time)
-        self.seq, self.time, self.phase = seq, time, phase
-        return Record(seq, time, run_id or self.run_id, phase, event)
 
     def stream(self, deltas: Sequence[Delta]) -> None:
         """Folds consecutive deltas with one trigger."""

@@ -1,7 +1,7 @@
 """The pieces of a session's work: a queued message, a model call, a tool batch, a compaction."""
 
 from functools import cached_property
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from turnlog.events import (
     CallEnded,
     CompactionFailed,
     CompactionStarted,
+    ImportedCall,
     InputQueued,
     Message,
     ModelFailed,
@@ -124,3 +125,18 @@ class Compaction(Struct, dict=True):
     @cached_property
     def transcript(self) -> str:
         return wording.transcript(self.messages)
+
+
+class ToolUse(NamedTuple):
+    seq: int  # of the reply
+    position: int
+    name: str
+    time: int
+
+
+class Imported(Struct):
+    """The session's own imported work."""
+
+    calls: dict[int, tuple[int, ImportedCall]] = {}  # seq: time, call
+    open_tools: dict[str, ToolUse] = {}  # by call id
+    answered: ToolUse | None = None  # by the last message

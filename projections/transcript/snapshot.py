@@ -5,7 +5,8 @@ from typing import Any
 import msgspec
 
 from turnlog.events import Message, Phase
-from turnlog.projections.requests import render
+from turnlog.projections.requests.renderers.v1 import chat_message, chat_messages
+from turnlog.projections.requests.request import Blobs
 from turnlog.projections.session.state import SessionState
 from turnlog.projections.session.work import Batch
 
@@ -35,9 +36,9 @@ class Snapshot(msgspec.Struct, frozen=True):
     queued: list[str]  # messages that the model has not seen yet
 
 
-def snapshot(session: str, state: SessionState, blobs: render.Blobs, pruned: bool) -> Snapshot:
+def snapshot(session: str, state: SessionState, blobs: Blobs, pruned: bool) -> Snapshot:
     context = state.context
-    messages = render.chat_messages(context, blobs)
+    messages = chat_messages(context, blobs)
     sources: list[int | None] = [None] * (len(messages) - len(context.entries))
     said = _partial(state)
     return Snapshot(
@@ -50,7 +51,7 @@ def snapshot(session: str, state: SessionState, blobs: render.Blobs, pruned: boo
         tools=list(context.tools),
         tokens=context.tokens,
         window=state.known_window,
-        partial=render.chat_message(said) if said else None,
+        partial=chat_message(said) if said else None,
         pruned=pruned,
         open_calls=_open_calls(state.batch) if state.phase in ("tooling", "waiting") else [],
         queued=[queued.message.text for queued in state.queue.values()],

@@ -87,16 +87,16 @@ class _Redactor:
     def inbox(self, name: str) -> None:
         db, rewriter = self._db, self._rewriter
         rewriter.names.clear()
-        letters = [(rewriter.value(old.event), old) for old in inbox.letters(db, name)]
+        messages = [(rewriter.value(old.event), old) for old in inbox.messages(db, name)]
         for what in sorted(rewriter.names):
             self.left(name, None, what)
-        if all(new is old.event for new, old in letters):
+        if all(new is old.event for new, old in messages):
             return
         with self._reporting(), self._owning([name]), db.transaction(durable=True):
-            for letter in inbox.letters(db, name):
-                if (new := rewriter.value(letter.event)) is not letter.event:
+            for message in inbox.messages(db, name):
+                if (new := rewriter.value(message.event)) is not message.event:
                     data = codec.encode(new).decode()
-                    db.execute("UPDATE inbox SET data = ? WHERE id = ?", (data, letter.id))
+                    db.execute("UPDATE inbox SET data = ? WHERE id = ?", (data, message.id))
                     self._store_stand_in([new])
                     self._count(name, 1)
 

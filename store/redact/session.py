@@ -12,6 +12,7 @@ from turnlog import events as ev
 from turnlog.events import codec
 from turnlog.events.deltas import FIRST_CALL, Delta, seal
 from turnlog.projections.requests import render
+from turnlog.projections.session import folds
 from turnlog.projections.session.state import SessionState
 from turnlog.store import chain, read
 from turnlog.store.database import Database
@@ -95,12 +96,11 @@ def _with_requests(
     state = SessionState()
     for record in read.records(db, session, deltas=False):
         event = changes.events.get(record.seq, record.event)
-        state.apply(event, record.seq, record.time)
+        folds.apply(state, event, record.seq, record.time)
         if record.seq <= session.forked_at:
             continue
         if isinstance(event, ev.ModelRequested):
-            known = event.renderer == render.RENDERER
-            digest = render.digest(state, event.model, event.params, event.span) if known else ""
+            digest = render.digest(state, event) or ""
             event = event if digest == event.digest else replace(event, digest=digest)
         if event is not record.event:
             yield record.seq, event

@@ -8,6 +8,7 @@ from turnlog.events import codec
 from turnlog.events.errors import DamagedLogError, TurnlogError
 from turnlog.projections.reports.tables import Rows
 from turnlog.projections.requests import render
+from turnlog.projections.session import folds
 from turnlog.projections.session.state import SessionState
 from turnlog.store import chain, read
 from turnlog.store.blobs import image_keys, may_hold_images
@@ -109,7 +110,7 @@ class SessionCheck:
             if link != stored_link:
                 raise self._damage("its header or its link does not follow from the event before")
             event = codec.decode(kind, data)
-            record = state.apply(event, seq, time)
+            record = folds.apply(state, event, seq, time)
             if record.state != phase or record.run != run:
                 raise self._damage(
                     f"it is stored with state {phase} and run {run}, and the machine gives"
@@ -138,9 +139,10 @@ class SessionCheck:
         deltas.fill(after, before)
 
     def _request(self, event: ev.ModelRequested) -> None:
-        if event.renderer != render.RENDERER:
+        digest = render.digest(self.state, event)
+        if digest is None:
             self.other_renderer = self.other_renderer or self._seq
-        elif render.digest(self.state, event.model, event.params, event.span) != event.digest:
+        elif digest != event.digest:
             raise self._damage("its request digest is not that of the request that the log gives")
 
     def _fork(self) -> None:

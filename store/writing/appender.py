@@ -10,6 +10,7 @@ from turnlog.events import ApprovalDecided, Event, Record, ToolStarted, codec
 from turnlog.events.deltas import Delta, Piece
 from turnlog.events.errors import InputError
 from turnlog.projections.reports.tables import Rows
+from turnlog.projections.session import folds
 from turnlog.projections.session.state import SessionState
 from turnlog.store import chain
 from turnlog.store.writing.masking import Mask
@@ -70,7 +71,7 @@ class Appender:
         event, data = _storable(event, self.mask)
         state, pending = self.state, self.pending
         time = max(now(), state.time) if time is None else time
-        record = state.apply(event, state.seq + 1, time)
+        record = folds.apply(state, event, state.seq + 1, time)
         salt = os.urandom(chain.SALT_BYTES)
         digest = chain.row_digest(salt, data)
         header = record.seq, time, event.type, record.run, record.state

@@ -17,7 +17,7 @@ from turnlog.events import CallEnded, Event, ModelResponded, Record, ToolFinishe
 from turnlog.events.deltas import Delta, Piece
 from turnlog.events.errors import StoreError
 from turnlog.store.backend import Backend
-from turnlog.store.inbox import Letter
+from turnlog.store.inbox import InboxMessage
 from turnlog.store.writing.appender import Appender
 from turnlog.store.writing.commit import commit_each
 from turnlog.store.writing.masking import Streams
@@ -39,7 +39,7 @@ class Journal:
         self._writer = writer
         self._queued = _Group()
         self._committing: _Group | None = None
-        self._letters: set[int] = set()  # the inbox shows a letter until its move is committed
+        self._messages: set[int] = set()  # the inbox shows a message until its move is committed
 
     @property
     def has_uncommitted(self) -> bool:
@@ -77,15 +77,15 @@ class Journal:
         if tail := self._progress.end(index, cut_off=cut_off):
             self.append(ToolProgressed(index, tail))
 
-    def accept(self, letters: Iterable[Letter]) -> None:
-        """Moves letters from the inbox to the log, in one transaction."""
-        for letter in letters:
-            if letter.id not in self._letters:
-                self._letters.add(letter.id)
+    def accept(self, messages: Iterable[InboxMessage]) -> None:
+        """Moves messages from the inbox to the log, in one transaction."""
+        for message in messages:
+            if message.id not in self._messages:
+                self._messages.add(message.id)
                 self._schedule()
-                self.appender.pending.inbox_ids.append(letter.id)
-                if letter.run in (None, self.state.run_id):
-                    self.append(letter.event)
+                self.appender.pending.inbox_ids.append(message.id)
+                if message.run in (None, self.state.run_id):
+                    self.append(message.event)
 
     async def flush(self) -> None:
         """Returns once everything appended so far is committed."""

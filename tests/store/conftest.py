@@ -5,14 +5,7 @@ import pytest
 from support.postgres import fresh_database
 from support.runs import assert_sound
 from support.server import ScriptedServer
-from turnlog.store.backend import open_backend
-from turnlog.store.database import connect
-
-
-@pytest.fixture
-def postgres():
-    with fresh_database() as url:
-        yield url
+from turnlog.store.opening import connect, open_backend
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -16,7 +16,7 @@ from turnlog.store.writing.commit import commit
 
 HOLDER = """
 import sys
-from turnlog.store.database import connect
+from turnlog.store.opening import connect
 db = connect(sys.argv[1], "write")
 print(bool(db.try_lock("s")), flush=True)
 sys.stdin.read()
@@ -25,11 +25,11 @@ PROMPTLY = 3  # seconds, which is less than a listener waits before it looks any
 
 
 def move_to_log(db, session):
-    if letters := inbox.letters(db, session):
+    if messages := inbox.messages(db, session):
         appender = read.open_appender(db, session)
-        for letter in letters:
-            appender.append(letter.event)
-            appender.pending.inbox_ids.append(letter.id)
+        for waiting in messages:
+            appender.append(waiting.event)
+            appender.pending.inbox_ids.append(waiting.id)
         commit(db, [appender.take()])
 
 
@@ -65,7 +65,7 @@ async def test_an_unlocked_session_is_free_at_once(backend, another):
     other.try_lock("s")()
 
 
-def test_letters_wait_in_order_and_a_repeat_is_ignored(database):
+def test_messages_wait_in_order_and_a_repeat_is_ignored(database):
     sent = [("one", "1"), ("two", None), ("two", None), ("again", "1")]
     assert [inbox.post(database, "s", message(*m), {}, 9) for m in sent] == [
         True,
@@ -74,7 +74,11 @@ def test_letters_wait_in_order_and_a_repeat_is_ignored(database):
         False,
     ]
     assert inbox.post(database, "t", message("elsewhere", "1"), {"k": b"v"}, 9)
-    assert [letter.event.text for letter in inbox.letters(database, "s")] == ["one", "two", "two"]
+    assert [message.event.text for message in inbox.messages(database, "s")] == [
+        "one",
+        "two",
+        "two",
+    ]
     assert read.blobs(database, ["k"]) == {"k": b"v"}
 
     move_to_log(database, "s")
@@ -113,7 +117,7 @@ def test_a_full_queue_refuses(database):
     inbox.post(database, "s", message("waiting"), {}, 2)
     with pytest.raises(QueueFullError):
         inbox.post(database, "s", message("too many"), {}, 2)
-    assert len(inbox.letters(database, "s")) == 1
+    assert len(inbox.messages(database, "s")) == 1
 
 
 def test_unfinished_sessions(database):

@@ -12,7 +12,7 @@ import pytest
 from support.appending import stored, write_run
 from support.postgres import administer
 from turnlog.events.errors import InputError
-from turnlog.store.database import connect, is_postgres
+from turnlog.store.opening import connect, is_postgres
 
 
 def outside(location, sql):
@@ -57,7 +57,7 @@ def test_a_file_that_is_no_database_is_left_alone(tmp_path):
 READER = """
 import sys
 from turnlog.events.errors import InputError
-from turnlog.store.database import connect
+from turnlog.store.opening import connect
 print(connect(sys.argv[1], "read").query("SELECT count(*) FROM events"))
 try:
     connect(sys.argv[1], "write")

@@ -14,7 +14,7 @@ from turnlog.testing import Call, ScriptedModel
 
 FROZEN_IN_A_POST = """
 import os, signal, sys
-from turnlog.store.database import connect
+from turnlog.store.opening import connect
 with connect(sys.argv[1], "write").posting("stuck"):
     print(flush=True)
     os.kill(os.getpid(), signal.SIGSTOP)

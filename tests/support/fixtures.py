@@ -72,3 +72,9 @@ def cli(db, monkeypatch, capfd):
         return err if code and err else out
 
     return invoke
+
+
+@pytest.fixture
+def postgres():
+    with fresh_database() as url:
+        yield url

@@ -8,7 +8,7 @@ import turnlog
 from support import logs
 from turnlog import events as ev
 from turnlog.store import read
-from turnlog.store.database import connect
+from turnlog.store.opening import connect
 from turnlog.store.writing.commit import commit
 from turnlog.testing import Call, Fail, ScriptedModel
 

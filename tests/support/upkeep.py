@@ -13,7 +13,7 @@ from turnlog import ToolContext, tool
 from turnlog.events import InputQueued
 from turnlog.events.deltas import TEXT
 from turnlog.store import inbox, read
-from turnlog.store.database import connect
+from turnlog.store.opening import connect
 from turnlog.store.writing.commit import commit
 from turnlog.testing import Call, Fail, Reply
 

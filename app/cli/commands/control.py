@@ -26,7 +26,7 @@ def steer_(session: str, text: str, db: str | None, as_json: bool) -> None:
     from turnlog.core.prompt.intake import MAX_PROMPT
     from turnlog.events import InputQueued
     from turnlog.store import inbox, read
-    from turnlog.store.database import connect
+    from turnlog.store.opening import connect
     from turnlog.store.writing.appender import storable
 
     text = read_prompt(text)
@@ -60,7 +60,7 @@ def abort_(session: str, wanted: str | None, db: str | None, as_json: bool) -> i
 
     from turnlog.agent import Agent
     from turnlog.store import read
-    from turnlog.store.database import connect
+    from turnlog.store.opening import connect
     from turnlog.testing.scripted import ScriptedModel
 
     location = database(db)

@@ -28,7 +28,7 @@ from turnlog.core.runner.result import RunResult, awaited_request
 from turnlog.events.errors import InputError, StoreError
 from turnlog.projections.session.state import SessionState
 from turnlog.store import read
-from turnlog.store.database import connect
+from turnlog.store.opening import connect
 from turnlog.store.writing.appender import check_name
 
 _COMMANDS = {

@@ -24,7 +24,7 @@ from turnlog.cli.text.plain import harmless, one_line, spent
 from turnlog.core.runner.callbacks import Callbacks
 from turnlog.core.runner.result import RunResult, result_of
 from turnlog.events.errors import StoreError
-from turnlog.store.database import connect
+from turnlog.store.opening import connect
 
 EXIT_CODES = {"completed": 0, "failed": 1, "aborted": 1, "waiting": 3}
 INTERRUPTED = 130

@@ -17,7 +17,8 @@ from turnlog.core.tools.mcp.tools import mcp_tools
 from turnlog.events.errors import InputError, checked_flag
 from turnlog.projections.requests.request import Request
 from turnlog.store import read
-from turnlog.store.database import Location, connect
+from turnlog.store.database import Location
+from turnlog.store.opening import connect
 from turnlog.store.writing.commit import commit
 from turnlog.testing.recording.linked_runs import LinkedRuns
 from turnlog.testing.recording.model import Comparison, Playback, RecordedModel

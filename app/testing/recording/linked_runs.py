@@ -5,7 +5,8 @@ from contextlib import closing, suppress
 from threading import Lock
 
 from turnlog.events.errors import InputError, StoreError
-from turnlog.store.database import Database, Location, connect, resolve
+from turnlog.store.database import Database, Location
+from turnlog.store.opening import connect, resolve
 from turnlog.testing.recording.script import Script, Turn
 
 _LINKS = "SELECT DISTINCT parent_run, session FROM runs WHERE parent_run IS NOT NULL"

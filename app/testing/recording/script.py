@@ -8,6 +8,7 @@ from turnlog import events as ev
 from turnlog.core.tools.tool import RawImage
 from turnlog.projections.requests import render
 from turnlog.projections.requests.request import Request
+from turnlog.projections.session import folds
 from turnlog.projections.session.state import SessionState
 from turnlog.store import blobs, read
 from turnlog.store.database import Database
@@ -58,7 +59,7 @@ class Script:
                 self._state, self._unfolded = SessionState(), iter(self._records)
             while self._state.seq < exchange.seq:
                 record = next(self._unfolded)
-                self._state.apply(record.event, record.seq, record.time)
+                folds.apply(self._state, record.event, record.seq, record.time)
             return render.request(self._state, self._state.call.requested, self.blobs)
 
     def raw(self, images: Iterable[ev.Image]) -> tuple[RawImage, ...]:

@@ -17,7 +17,8 @@ from turnlog.core.tools.tool import Tool, ToolContext, ToolOutput
 from turnlog.events.errors import InputError
 from turnlog.projections.requests.request import Request
 from turnlog.store.backend import Backend
-from turnlog.store.database import Location, resolve
+from turnlog.store.database import Location
+from turnlog.store.opening import resolve
 from turnlog.testing.recording.linked_runs import LinkedRuns
 from turnlog.testing.recording.model import (
     Comparison,

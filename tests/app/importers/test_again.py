@@ -13,7 +13,7 @@ from support import cli
 from support.server import until_sync
 from support.transcripts import STORIES, Pi, pi_story, said, save, totals
 from turnlog import Agent, InputError
-from turnlog.store.database import connect
+from turnlog.store.opening import connect
 from turnlog.testing import ScriptedModel
 
 TOOLS = "SELECT name, outcome, result_tokens FROM tool_calls ORDER BY seq, position"

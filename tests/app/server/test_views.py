@@ -9,6 +9,7 @@ import turnlog
 from support import logs
 from support.serving import Served, path
 from turnlog.projections.machine import TABLE
+from turnlog.projections.session import folds
 from turnlog.projections.transcript.conversation import conversation
 from turnlog.projections.transcript.timeline import Outliner, spans
 from turnlog.testing import Call, ScriptedModel
@@ -166,7 +167,7 @@ def test_a_thinned_outline_keeps_the_size_after_each_compaction(db):
     outliner, after = Outliner(), {}
     with turnlog.open(db) as log:
         for record in log.events("s"):
-            outliner.state.apply(record.event, record.seq, record.time)
+            folds.apply(outliner.state, record.event, record.seq, record.time)
             outliner.add(record)
             if record.type == "compaction.finished":
                 after[record.seq] = outliner.state.context.tokens

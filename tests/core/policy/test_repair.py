@@ -11,6 +11,7 @@ from support.runs import agent_for, assert_sound, logged, rules, said
 from support.server import Call, Hold, Reply, until
 from turnlog.core.policy.repair import RULES
 from turnlog.core.policy.repair.scope import Scope
+from turnlog.projections.session import folds
 from turnlog.projections.session.state import SessionState
 from turnlog.testing import ScriptedModel
 
@@ -129,7 +130,7 @@ def test_any_history_is_made_valid_and_repair_is_idempotent(history):
         state = SessionState()
         with turnlog.open(db) as log:
             for record in log.events("s", deltas=False):
-                state.apply(record.event, record.seq, record.time)
+                folds.apply(state, record.event, record.seq, record.time)
 
     [request] = model.requests
     assert list(strict.problems(request, list(strict.openai_turns(request)))) == []

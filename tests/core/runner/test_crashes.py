@@ -18,7 +18,7 @@ from support.server import Call, Hold, Reply, until_sync
 from turnlog import Agent
 from turnlog.events import CallEnded
 from turnlog.events.deltas import event_to_piece
-from turnlog.store.database import connect
+from turnlog.store.opening import connect
 from turnlog.store.writing.appender import Appender
 from turnlog.store.writing.commit import commit
 from turnlog.testing import ScriptedModel

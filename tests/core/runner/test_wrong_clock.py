@@ -9,7 +9,7 @@ from support.runs import agent_for, error, logged, records, types
 from support.server import Hold, Reply, until
 from turnlog.events import CallEnded
 from turnlog.events.deltas import event_to_piece
-from turnlog.store.database import connect
+from turnlog.store.opening import connect
 from turnlog.store.writing.appender import Appender, now
 from turnlog.store.writing.commit import commit
 

@@ -11,7 +11,7 @@ from support.server import Call, Hold, Reply, until, until_sync
 from turnlog import QueueFullError, tool
 from turnlog import events as ev
 from turnlog.store import inbox
-from turnlog.store.database import connect
+from turnlog.store.opening import connect
 from turnlog.store.writing.appender import Appender
 from turnlog.store.writing.commit import commit
 
@@ -132,7 +132,7 @@ def test_the_command_does_not_claim_a_run_that_ended_by_itself(db):
         appender.append(ev.RunStarted("r1", 1, options))
         commit(log, [appender.take()])
         with cli.start("abort", "s", "--db", db) as command:
-            until_sync(lambda: inbox.letters(log, "s"))
+            until_sync(lambda: inbox.messages(log, "s"))
             appender.append(ev.RunFailed("interrupted", "the run has no prompt"))
             commit(log, [appender.take()])
             assert command.stdout.read() == b"Run r1 failed before the abort reached it.\n"

@@ -6,7 +6,7 @@ import pytest
 from support.runs import agent_for, logged, said, types
 from support.server import Call, Hold, Reply, until
 from turnlog import InputError, QueueFullError
-from turnlog.store.database import connect
+from turnlog.store.opening import connect
 
 
 def prompts(db):

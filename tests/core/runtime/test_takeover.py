@@ -14,7 +14,7 @@ from support.runs import MODEL, agent_for, logged, said, types
 from support.server import Call, Hold, Reply, until, until_sync
 from turnlog import ToolContext, tool
 from turnlog.store import inbox
-from turnlog.store.database import connect
+from turnlog.store.opening import connect
 
 SERVICE = """
 import asyncio, os, signal, sys, turnlog

@@ -17,7 +17,8 @@ from support.server import until
 from turnlog import Agent, tool
 from turnlog.events.errors import InputError, StoreError
 from turnlog.store import inbox, read
-from turnlog.store.database import ConflictError, connect
+from turnlog.store.database import ConflictError
+from turnlog.store.opening import connect
 from turnlog.store.upkeep.rebuild import rebuild
 from turnlog.store.writing.commit import commit_each
 from turnlog.testing import Call, ScriptedModel

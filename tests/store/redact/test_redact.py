@@ -25,7 +25,7 @@ from support.upkeep import (
 )
 from turnlog import InputError
 from turnlog.projections.reports.tables import TABLES as PROJECTIONS
-from turnlog.store.database import connect
+from turnlog.store.opening import connect
 from turnlog.store.redact import log as redacting
 from turnlog.testing import Call, Fail, Reply
 

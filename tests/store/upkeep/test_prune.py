@@ -9,7 +9,7 @@ from support import logs
 from support.upkeep import TABLES, assert_sound, crashed, dump, files, seqs, sql, verify
 from turnlog import InputError
 from turnlog.projections.reports.ages import seconds_of
-from turnlog.store.database import connect
+from turnlog.store.opening import connect
 
 
 def prune(db, age="0s"):

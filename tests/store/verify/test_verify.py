@@ -12,7 +12,7 @@ from turnlog import events as ev
 from turnlog.events.errors import DamagedLogError
 from turnlog.projections.reports.tables import TABLES
 from turnlog.store import read
-from turnlog.store.database import connect
+from turnlog.store.opening import connect
 from turnlog.store.writing.commit import commit
 
 PROJECTIONS = [table.name for table in TABLES.values()]

@@ -14,7 +14,8 @@ from turnlog import events as ev
 from turnlog.events.deltas import FIRST_CALL, REASONING, TEXT
 from turnlog.events.errors import StoreError
 from turnlog.store import chain, read
-from turnlog.store.database import ConflictError, connect
+from turnlog.store.database import ConflictError
+from turnlog.store.opening import connect
 from turnlog.store.schema import VIEWS
 from turnlog.store.upkeep.rebuild import rebuild
 from turnlog.store.writing.appender import Appender

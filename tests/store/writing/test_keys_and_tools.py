@@ -8,7 +8,7 @@ from support.runs import agent_for, logged, records, said, types
 from support.server import Call
 from support.upkeep import files
 from turnlog import builtin_tools, tool
-from turnlog.store.database import connect
+from turnlog.store.opening import connect
 from turnlog.store.writing.appender import Appender
 from turnlog.store.writing.commit import commit
 from turnlog.testing import Recording

@@ -67,7 +67,7 @@ def demo_(db: str | None, as_json: bool) -> int:
 
 def _free_name(location: str) -> str:
     from turnlog.store import read
-    from turnlog.store.database import connect
+    from turnlog.store.opening import connect
 
     with closing(connect(location, "create")) as log:
         names = (f"demo-{number}" if number > 1 else "demo" for number in count(1))

@@ -1,0 +1,50 @@
+"""Which database a location names, and opening it."""
+
+import os
+import re
+from importlib.util import find_spec
+
+from turnlog.events.errors import missing_extra
+from turnlog.store.backend import Backend
+from turnlog.store.database import Access, Database, Location
+
+
+def default_location() -> str:
+    from platformdirs import user_data_path
+
+    return str(user_data_path("turnlog") / "turnlog.db")
+
+
+def resolve(location: Location | None) -> str:
+    return os.fspath(location or os.environ.get("TURNLOG_DB") or default_location())
+
+
+def is_postgres(location: str) -> bool:
+    """Also for a mistyped URL, which must not become a file that is named after a password."""
+    if not re.match(r"\s*postgres(ql)?:", location, re.IGNORECASE):
+        return False
+    if not find_spec("psycopg"):
+        raise missing_extra("PostgreSQL", "postgres")
+    return True
+
+
+def connect(location: Location | None, access: Access) -> Database:
+    location = resolve(location)
+    if is_postgres(location):
+        from turnlog.store.postgres.database import Postgres
+
+        return Postgres(location, access)
+    from turnlog.store.sqlite.database import Sqlite
+
+    return Sqlite(location, access)
+
+
+async def open_backend(location: Location | None, *, create: bool = True) -> Backend:
+    location = resolve(location)
+    if is_postgres(location):
+        from turnlog.store.postgres.backend import PostgresBackend
+
+        return await PostgresBackend.open(location, create=create)
+    from turnlog.store.sqlite.backend import SqliteBackend
+
+    return await SqliteBackend.open(location, create=create)
