@@ -97,7 +97,8 @@ async def start(request: Request, endpoint: Endpoint, tap: Tap) -> Any:
     stream = await litellm.acompletion(**arguments, client=_client(arguments, tap))
     # Else it asks of every chunk whether its Router could continue the reply, at a tenth more CPU.
     stream._emitted_disqualifying_content = True
-    is_heard = litellm.callbacks or litellm.success_callback or litellm._async_success_callback
+    callbacks = (*litellm.callbacks, *litellm.success_callback, *litellm._async_success_callback)
+    is_heard = any(callback != "cache" for callback in callbacks)  # Gemini's route adds that one
     stream.chunks = _Chunks(tap, whole=bool(is_heard or litellm.cache))
     if not is_heard:
         stream.logging_obj.refuse_stream_success()  # a report for nobody, which walks the history

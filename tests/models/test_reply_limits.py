@@ -108,6 +108,8 @@ async def test_what_only_litellm_keeps_counts(transport, monkeypatch):
 async def test_litellm_does_not_keep_every_chunk(transport):
     from litellm.types.utils import ModelResponseStream
 
+    await ask(transport, Reply("This route leaves a callback behind."), "gemini/gemini-2.5-flash")
+
     def kept():
         gc.collect()
         return sum(type(each) is ModelResponseStream for each in gc.get_objects())
