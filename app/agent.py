@@ -14,11 +14,11 @@ from turnlog.core.prompt.history import read_history
 from turnlog.core.prompt.images.load import Source
 from turnlog.core.prompt.intake import load_prompt, user_name
 from turnlog.core.runner.callbacks import Callbacks, Relay
-from turnlog.core.runner.owner import Errand
+from turnlog.core.runner.opening import Errand
 from turnlog.core.runner.result import RunResult
+from turnlog.core.runner.setup import Approver, Setup, check_numbers, checked_params, tools_by_name
 from turnlog.core.runtime.blocking import run_blocking
 from turnlog.core.runtime.hosting import Host
-from turnlog.core.setup import Approver, Setup, check_numbers, checked_params, tools_by_name
 from turnlog.core.tasks import to_the_end
 from turnlog.core.threads import in_thread
 from turnlog.core.tools.functions.function import as_tool

@@ -16,7 +16,7 @@ from turnlog.server.wire import SESSION, Refusal, answer, body, session_of
 
 if TYPE_CHECKING:
     from turnlog.agent import Agent
-    from turnlog.core.setup import Setup
+    from turnlog.core.runner.setup import Setup
 
 RECOVER_SECONDS = 2
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from turnlog.core.prompt.images.load import LoadedImages, Source, load_images
 from turnlog.core.prompt.images.paths import names_images
-from turnlog.core.setup import Setup
+from turnlog.core.runner.setup import Setup
 from turnlog.core.threads import in_thread
 from turnlog.events.errors import InputError
 

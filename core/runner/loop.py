@@ -13,9 +13,9 @@ from turnlog.core import diagnostics
 from turnlog.core.policy.decide import awaits_output_check, decide
 from turnlog.core.runner.model_call import ModelCaller
 from turnlog.core.runner.nesting import ENCLOSING, Enclosing
+from turnlog.core.runner.setup import Approver, Setup
 from turnlog.core.runner.tool_call import call_key, invoke
 from turnlog.core.runner.waits import Wait
-from turnlog.core.setup import Approver, Setup
 from turnlog.core.tasks import CLEAN_UP_SECONDS, is_stop, to_the_end
 from turnlog.core.tools.output import OutputType
 from turnlog.projections.reply.stream import visible_text

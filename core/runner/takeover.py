@@ -1,6 +1,6 @@
 """Whether an agent may go on with a run that another began. Each check gives why not, or None."""
 
-from turnlog.core.setup import Setup
+from turnlog.core.runner.setup import Setup
 from turnlog.core.tools.tool import Tool
 from turnlog.events import ApprovalDecided, Options
 from turnlog.projections.session.state import SessionState

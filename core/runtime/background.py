@@ -11,11 +11,11 @@ from turnlog.core import diagnostics
 from turnlog.core.policy import inbound
 from turnlog.core.runner import takeover
 from turnlog.core.runner.callbacks import Relay
-from turnlog.core.runner.owner import Errand, Owner
+from turnlog.core.runner.opening import Errand, Owner
 from turnlog.core.runner.result import RunResult
+from turnlog.core.runner.setup import Setup
 from turnlog.core.runner.waits import Wait
 from turnlog.core.runtime.lanes import Entry
-from turnlog.core.setup import Setup
 from turnlog.events import RunStopping
 from turnlog.events.errors import StoreError
 from turnlog.projections.session.state import SessionState

@@ -5,8 +5,8 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 
+from turnlog.core.runner.setup import Setup, tools_by_name
 from turnlog.core.runtime.runtime import Runtime
-from turnlog.core.setup import Setup, tools_by_name
 from turnlog.core.tasks import to_the_end
 from turnlog.core.tools.mcp.tools import McpServer, mcp_tools
 from turnlog.store.backend import Backend

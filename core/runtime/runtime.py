@@ -13,11 +13,11 @@ from turnlog.core.models.credentials import secrets_of
 from turnlog.core.runner import takeover
 from turnlog.core.runner.callbacks import Relay
 from turnlog.core.runner.model_call import ModelCaller
-from turnlog.core.runner.owner import Owner
+from turnlog.core.runner.opening import Owner
 from turnlog.core.runner.result import RunResult
+from turnlog.core.runner.setup import Setup
 from turnlog.core.runtime.background import Background
 from turnlog.core.runtime.lanes import Entry, Lanes
-from turnlog.core.setup import Setup
 from turnlog.core.tasks import to_the_end
 from turnlog.events import InputQueued, RunStopping
 from turnlog.events.errors import InputError, StoreError

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from turnlog import events as ev
 from turnlog.agent import Agent
+from turnlog.core.runner.setup import Setup
 from turnlog.core.runtime.blocking import run_blocking
-from turnlog.core.setup import Setup
 from turnlog.core.tools.functions.function import as_tool
 from turnlog.core.tools.mcp.tools import mcp_tools
 from turnlog.events.errors import InputError, checked_flag

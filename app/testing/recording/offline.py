@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from turnlog.core.models.catalog import ModelInfo, ModelSettings, describe
 from turnlog.core.models.routes import Route
 from turnlog.core.models.transport import Endpoint
-from turnlog.core.setup import Setup
+from turnlog.core.runner.setup import Setup
 from turnlog.events import ModelChoice
 from turnlog.testing.recording.model import RecordedModel
 from turnlog.testing.recording.script import Script

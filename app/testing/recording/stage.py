@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from turnlog.core.models.routes import KEYLESS
+from turnlog.core.runner.setup import Setup
 from turnlog.core.runtime.hosting import STAND_IN_FINDERS, Host, StandIn
 from turnlog.core.runtime.runtime import Runtime
-from turnlog.core.setup import Setup
 from turnlog.core.tools.tool import Tool, ToolContext, ToolOutput
 from turnlog.events.errors import InputError
 from turnlog.projections.requests.request import Request

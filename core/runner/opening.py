@@ -21,7 +21,7 @@ from turnlog.core.runner.loop import Runner
 from turnlog.core.runner.model_call import ModelCaller
 from turnlog.core.runner.nesting import ENCLOSING
 from turnlog.core.runner.result import RunResult, awaited_request, result_of
-from turnlog.core.setup import Setup
+from turnlog.core.runner.setup import Setup
 from turnlog.core.tools.output import OutputType
 from turnlog.events import codec
 from turnlog.events.errors import InputError
