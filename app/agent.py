@@ -3,30 +3,27 @@
 import asyncio
 import os
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any, Self, Unpack, get_args
 
 from turnlog import events as ev
 from turnlog.core.models.catalog import ModelSettings
 from turnlog.core.models.routes import Access, LocalModel, plan_routes
-from turnlog.core.prompt.history import read_history
 from turnlog.core.prompt.images.load import Source
-from turnlog.core.prompt.intake import load_prompt, user_name
+from turnlog.core.prompt.intake import user_name
 from turnlog.core.runner.callbacks import Callbacks, Relay
-from turnlog.core.runner.opening import Errand
+from turnlog.core.runner.opening import RunArguments, Verdict
 from turnlog.core.runner.result import RunResult
-from turnlog.core.runner.setup import Approver, Setup, check_numbers, checked_params, tools_by_name
+from turnlog.core.runner.setup import Approver, Setup, checked_params, tools_by_name
 from turnlog.core.runtime.blocking import run_blocking
 from turnlog.core.runtime.hosting import Host
+from turnlog.core.settings import DEFAULTS, RUN_LIMITS, checked_numbers
 from turnlog.core.tasks import to_the_end
-from turnlog.core.threads import in_thread
 from turnlog.core.tools.functions.function import as_tool
 from turnlog.core.tools.mcp.tools import McpServer
 from turnlog.core.tools.output import OutputType
 from turnlog.events.codec import clean_text
 from turnlog.events.errors import InputError, checked_flag
-from turnlog.store import inbox, read
 from turnlog.store.database import Location
 from turnlog.store.writing.appender import check_name
 
@@ -62,29 +59,22 @@ class Agent:
         yes: bool = False,
         approver: Approver | None = None,
         tags: Sequence[str] = (),
-        max_turns: int = 200,
+        max_turns: int = DEFAULTS["max_turns"],
         max_cost: float | None = None,
-        max_retries: int = 3,
-        max_repeats: int = 20,
-        retry_delay: float = 1.0,
+        max_retries: int = DEFAULTS["max_retries"],
+        max_repeats: int = DEFAULTS["max_repeats"],
+        retry_delay: float = DEFAULTS["retry_delay"],
         timeout: float | None = None,
-        idle_timeout: float | None = 300.0,
+        idle_timeout: float | None = DEFAULTS["idle_timeout"],
         tool_timeout: float | None = None,
-        max_concurrent_runs: int = 100,
+        max_concurrent_runs: int = DEFAULTS["max_concurrent_runs"],
         channel: Callable[[str], Callbacks] | None = None,
-        max_queued: int = 100,
-        debounce: float = 1.0,
+        max_queued: int = DEFAULTS["max_queued"],
+        debounce: float = DEFAULTS["debounce"],
     ) -> None:
         if not model:
             raise InputError("no model is given")
-        check_numbers(1, whole=True, max_turns=max_turns, max_tokens=max_tokens)
-        check_numbers(1, whole=True, max_concurrent_runs=max_concurrent_runs, max_queued=max_queued)
-        check_numbers(2, whole=True, max_repeats=max_repeats)
-        check_numbers(256, whole=True, context_window=context_window)
-        check_numbers(0, whole=True, max_retries=max_retries)
-        check_numbers(0, max_cost=max_cost, retry_delay=retry_delay, debounce=debounce)
-        check_numbers(0, timeout=timeout, idle_timeout=idle_timeout, tool_timeout=tool_timeout)
-        check_numbers(0, temperature=temperature)
+        numbers = checked_numbers(locals())
         approve_all = checked_flag("yes", yes)
         named = {"temperature": temperature, "max_tokens": max_tokens}
         given = checked_params(
@@ -110,16 +100,9 @@ class Agent:
             )
             options = ev.Options(
                 tuple(route.choice for route in routes.values()),
-                max_turns,
-                max_retries,
-                max_repeats,
-                retry_delay,
-                idle_timeout or None,
-                timeout or None,
-                tool_timeout or None,
-                max_cost,
-                None if thinking == "off" else thinking,
-                given,
+                **{name: numbers[name] for name in RUN_LIMITS},
+                thinking=None if thinking == "off" else thinking,
+                params=given,
                 approve_all=approve_all,
                 workspace=clean_text(str(folder)) if folder else None,
                 tool_folders={name: tool.folder for name, tool in toolset.items() if tool.folder},
@@ -163,18 +146,9 @@ class Agent:
     ) -> RunResult:
         """Answers one prompt, in a new session unless one is named. A failure is a result."""
         name = check_name(os.urandom(4).hex() if session is None else session)
-        relay = Relay(name, callbacks)
-        typed = OutputType(output_type) if output_type is not None else None
+        arguments = _arguments(name, callbacks, context, output_type, tags)
         async with self._host.runtime() as runtime:
-            async with runtime.own(name) as owner:
-                assert owner
-                loaded = await load_prompt(runtime.setup, prompt, _several(images))
-                model = runtime.setup.options.models[0].name
-                past = await in_thread(partial(read_history, history, model)) if history else None
-                errand = Errand(relay, context, typed, _several(tags), loaded.blobs)
-                added = ev.InputAdded(prompt, loaded.images, loaded.skipped)
-                result = await owner.run(added, errand, past)
-            return await runtime.conclude(owner, relay, result)
+            return await runtime.run(name, prompt, _several(images), history, arguments)
 
     def run_sync(self, prompt: str, **options: Any) -> RunResult:
         """`run`, for code that is not async, in a notebook too. Ctrl-C records an abort."""
@@ -216,26 +190,17 @@ class Agent:
         `approve` decides the waiting calls. With `request`, the seq of an `approval.requested`,
         it decides those of that request or none.
         """
-        relay = Relay(check_name(session), callbacks)
+        arguments = _arguments(check_name(session), callbacks, context, output_type)
         approve = None if approve is None else checked_flag("approve", approve)
-        typed = OutputType(output_type) if output_type is not None else None
+        verdict = Verdict(approve, by or user_name(), reason, request)
         async with self._host.runtime() as runtime:
-            await runtime.backend.read(partial(read.get_session, name=session))
-            async with runtime.own(session) as owner:
-                assert owner
-                decision = owner.decision(approve, by or user_name(), reason, request)
-                result = await owner.resume(Errand(relay, context, typed), decision)
-            return await runtime.conclude(owner, relay, result)
+            return await runtime.resume(session, verdict, arguments)
 
     async def compact(self, session: str, **callbacks: Unpack[Callbacks]) -> RunResult:
         """Summarises the older part of a session now."""
-        relay = Relay(check_name(session), callbacks)
+        arguments = _arguments(check_name(session), callbacks)
         async with self._host.runtime() as runtime:
-            await runtime.backend.read(partial(read.get_session, name=session))
-            async with runtime.own(session) as owner:
-                assert owner
-                result = await owner.run(None, Errand(relay))
-            return await runtime.conclude(owner, relay, result)
+            return await runtime.compact(session, arguments)
 
     async def send(
         self,
@@ -253,11 +218,9 @@ class Agent:
         check_name(session)
         if mode not in get_args(ev.Mode):
             raise InputError(f"unknown mode {mode!r}; use one of {', '.join(get_args(ev.Mode))}")
+        message_id = None if id is None else check_name(str(id), "a message's id")
         async with self._host.runtime() as runtime:
-            loaded = await load_prompt(runtime.setup, text, _several(images))
-            message_id = None if id is None else check_name(str(id), "a message's id")
-            queued = ev.InputQueued(text, mode, message_id, loaded.images, loaded.skipped)
-            return await runtime.post(session, queued, loaded.blobs)
+            return await runtime.send(session, text, _several(images), mode, message_id)
 
     async def steer(self, session: str, text: str, *, images: Sequence[Source] = ()) -> None:
         """Adds a message to the session's run, in any process, before its next model call."""
@@ -271,9 +234,7 @@ class Agent:
     async def recover(self) -> None:
         """In the background, resumes this agent's interrupted runs and answers queued messages."""
         async with self._host.runtime() as runtime:
-            for session in await runtime.backend.read(inbox.unfinished_sessions):
-                runtime.background.drain(session)
-            await runtime.load_transport()  # so that a service's first message need not wait for it
+            await runtime.recover()
 
     async def idle(self) -> None:
         """Waits until the background runs have ended."""
@@ -285,6 +246,23 @@ class Agent:
         async with self._host.runtime() as runtime:
             runtime.suspend(grace)
             await runtime.idle()
+
+
+def host_of(agent: Agent) -> Host:
+    """For turnlog's own server and recordings, which need more than the public methods."""
+    return agent._host
+
+
+def _arguments(
+    session: str,
+    callbacks: Callbacks,
+    context: Any = None,
+    output_type: Any = None,
+    tags: Sequence[str] = (),
+) -> RunArguments:
+    relay = Relay(session, callbacks)
+    typed = OutputType(output_type) if output_type is not None else None
+    return RunArguments(relay, context, typed, _several(tags))
 
 
 def _several(given: Any) -> list[Any]:

@@ -26,6 +26,13 @@ Cause = Literal[
     "unknown",
 ]
 Phase = Literal["idle", "preparing", "prompting", "tooling", "waiting", "compacting", "recovering"]
+# Where an event can come from. Replay decides the policy's again, and takes the rest as given.
+Origin = Literal[
+    "policy",
+    "outside",  # a caller, a model, a tool or the clock
+    "either",  # from outside, unless the policy had to step in, as to close a call that was lost
+    "import",  # another program's history
+]
 
 
 class Value(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -37,6 +44,7 @@ EVENT_TYPES: dict[str, type["Event"]] = {}
 
 class Event(Value, frozen=True):
     type: ClassVar[str]
+    origin: ClassVar[Origin] = "outside"
 
     def __init_subclass__(cls) -> None:
         if "type" in cls.__dict__:

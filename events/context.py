@@ -31,6 +31,7 @@ class InputQueued(Event, frozen=True):
 
 class InputAdded(Event, frozen=True):
     type = "input.added"
+    origin = "policy"  # but for the prompt that opens a run
 
     text: str
     images: tuple[Image, ...] = ()
@@ -96,6 +97,7 @@ Edit = Patch | Cut | Drop | Insert | Move | Merge
 
 class RepairApplied(Event, frozen=True):
     type = "repair.applied"
+    origin = "policy"
 
     rule: str
     reason: str
@@ -104,6 +106,7 @@ class RepairApplied(Event, frozen=True):
 
 class CompactionStarted(Event, frozen=True):
     type = "compaction.started"
+    origin = "policy"
 
     reason: Literal["threshold", "overflow", "manual"]
     messages: int  # how many of the oldest messages the summary will replace
@@ -114,12 +117,14 @@ class CompactionFinished(Event, frozen=True):
     """The last summary response now stands for the messages that the start named."""
 
     type = "compaction.finished"
+    origin = "policy"
 
     summary: str
 
 
 class CompactionFailed(Event, frozen=True):
     type = "compaction.failed"
+    origin = "policy"
 
     cause: Cause
     message: str
@@ -127,5 +132,6 @@ class CompactionFailed(Event, frozen=True):
 
 class CompactionSkipped(Event, frozen=True):
     type = "compaction.skipped"
+    origin = "policy"
 
     reason: str

@@ -30,6 +30,7 @@ class SessionImported(Event, frozen=True):
     """The first own event of an imported session, and of each branch of one."""
 
     type = "session.imported"
+    origin = "import"
 
     format: Literal["pi", "claude-code", "codex"]
     cwd: str = ""
@@ -39,6 +40,7 @@ class SessionImported(Event, frozen=True):
 
 class MessageImported(Event, frozen=True):
     type = "message.imported"
+    origin = "import"
 
     message: Message
     sources: tuple[str, ...] = ()  # its records in a transcript; none for a run's `history`
@@ -51,6 +53,7 @@ class CallImported(Event, frozen=True):
     """A call that left no reply, or fuller figures for the call at `replaces`."""
 
     type = "call.imported"
+    origin = "import"
 
     call: ImportedCall
     sources: tuple[str, ...] = ()
@@ -59,6 +62,7 @@ class CallImported(Event, frozen=True):
 
 class CompactionImported(Event, frozen=True):
     type = "compaction.imported"
+    origin = "import"
 
     summary: str
     keep_from: int | None = None  # the first message kept; None: none is

@@ -34,6 +34,7 @@ class Rates(Value, frozen=True):
 
 class ModelRequested(Event, frozen=True):
     type = "model.requested"
+    origin = "policy"
 
     model: str
     digest: str
@@ -71,6 +72,7 @@ class CallEnded(Event, frozen=True, kw_only=True):
 
 class ModelResponded(CallEnded, frozen=True):
     type = "model.responded"
+    origin = "either"
 
     finish: str  # stop, tool_calls, length, or the provider's own word
     thinking: tuple[Thinking, ...] = ()
@@ -80,6 +82,7 @@ class ModelResponded(CallEnded, frozen=True):
 
 class ModelFailed(CallEnded, frozen=True):
     type = "model.failed"
+    origin = "either"
 
     cause: Cause
     message: str

@@ -91,6 +91,7 @@ class KeysCooling(Event, frozen=True):
 
 class AttemptStarted(Event, frozen=True):
     type = "attempt.started"
+    origin = "policy"
 
     action: Literal[
         "retry",
@@ -117,10 +118,12 @@ class OutputChecked(Event, frozen=True):
 
 class RunCompleted(Event, frozen=True):
     type = "run.completed"
+    origin = "policy"
 
 
 class RunFailed(Event, frozen=True):
     type = "run.failed"
+    origin = "policy"
 
     cause: Cause
     message: str
@@ -128,6 +131,7 @@ class RunFailed(Event, frozen=True):
 
 class RunAborted(Event, frozen=True):
     type = "run.aborted"
+    origin = "policy"
 
     cause: Cause  # aborted, or interrupted when a later run closed it
     message: str

@@ -11,12 +11,14 @@ Outcome = Literal["ok", "error", "invalid", "timeout", "unknown", "denied", "ski
 
 class ApprovalRequested(Event, frozen=True):
     type = "approval.requested"
+    origin = "policy"
 
     calls: tuple[int, ...]
 
 
 class ApprovalDecided(Event, frozen=True):
     type = "approval.decided"
+    origin = "either"
 
     by: str
     approved: tuple[int, ...] = ()
@@ -26,6 +28,7 @@ class ApprovalDecided(Event, frozen=True):
 
 class ToolStarted(Event, frozen=True):
     type = "tool.started"
+    origin = "policy"
 
     index: int
     name: str
@@ -40,6 +43,7 @@ class ToolProgressed(Event, frozen=True):
 
 class ToolFinished(Event, frozen=True):
     type = "tool.finished"
+    origin = "either"
 
     index: int
     name: str

@@ -92,6 +92,10 @@ def advance(phase: Phase, event: Event, open_tools: int = 0) -> Phase:
     return _target(phase, event.type, has_calls, open_tools == 1)
 
 
+def allows(phase: Phase, event: Event) -> bool:
+    return event.type in _MACHINE.get_triggers(phase)
+
+
 @cache  # a question always has the same answer, and asking costs more than most folds
 def _target(phase: Phase, trigger: str, has_calls: bool, one_tool_open: bool) -> Phase:
     position = _Position(phase, has_calls, one_tool_open)

@@ -172,6 +172,14 @@ def run_under_way(db: Database, name: str) -> str | None:
     return row[0] if row and row[1] != "idle" else None
 
 
+def run_status(db: Database, name: str, run: str) -> str:
+    """How a run that has ended did: completed, failed or aborted."""
+    sql = """SELECT type FROM log_events WHERE session = ? AND run = ? AND state = 'idle'
+        ORDER BY seq DESC LIMIT 1"""
+    ending: str = db.query(sql, (get_session(db, name).id, run))[0][0]
+    return ending.removeprefix("run.")
+
+
 def open_children(db: Database, name: str) -> list[str]:
     """The sessions with an open run that one of this session's tools started."""
     sql = "SELECT session FROM runs WHERE status = 'open' AND parent_session = ?"

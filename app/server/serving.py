@@ -43,7 +43,9 @@ async def serve(
     async with AsyncExitStack() as stack:
         service, model, runs = None, None, 0
         if agent:
-            runtime = await stack.enter_async_context(agent._host.runtime())
+            from turnlog.agent import host_of  # a server that only reads loads no runner
+
+            runtime = await stack.enter_async_context(host_of(agent).runtime())
             service, runs = Service(agent, runtime.setup), runtime.lanes.size
             model = runtime.setup.options.models[0].name
         door = Door(clients_that_fit(runs))

@@ -1,18 +1,20 @@
 """What happens next, as a pure function of the state.
 
-`decide` gives the events to append, in order. Appending `model.requested` or `tool.started` is
-what makes the runner act. No events means that the run waits for something outside: the model, a
-tool, an approval or the check of a typed answer.
+`decide` is the only decider. It has a function for each state of the machine, and gives either the
+events to append or what the run waits for. The runner acts on that: it calls the model for a
+`model.requested`, runs the tool for a `tool.started`, and appends what comes back. Replay asks the
+same function at each point of a log, and compares.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
 
 from turnlog import events as ev
 from turnlog.core.policy import budget, compaction, inbound, recovery
 from turnlog.core.policy.repair import repairs
 from turnlog.core.policy.requests import answer_request, summary_request
 from turnlog.core.policy.tooling import decide_approval, decide_tools
-from turnlog.projections.session.run import Run
+from turnlog.projections.session.run import Backoff, Run
 from turnlog.projections.session.state import SessionState
 
 POLICY = 1  # raise it whenever the same state can lead to another decision
@@ -21,18 +23,26 @@ MAX_OUTPUT_RETRIES = 2
 MAX_BLANK_SUMMARIES = 2
 MAX_REFUSED_PIECES = 6
 
-
-def decide(state: SessionState) -> list[ev.Event]:
-    return _BY_STATE[state.phase](state)
+Awaited = Literal["prompt", "model", "tools", "approval", "output_check"]
 
 
-def awaits_output_check(state: SessionState) -> bool:
-    run = state.run
-    return run.answered and run.options.output_schema is not None and run.output_check is None
+class Step(NamedTuple):
+    events: Sequence[ev.Event] = ()  # to append, in order
+    after: Backoff | None = None  # they are due only once this has passed
+    awaits: Awaited | None = None  # what has to come from outside, if there are no events
+
+
+def decide(state: SessionState) -> Step:
+    next_events, awaited = _BY_STATE[state.phase]
+    if not (events := next_events(state)):
+        return Step(awaits=awaited)
+    return Step(events, state.run.backoff if type(events[0]) is ev.ModelRequested else None)
 
 
 def _preparing(state: SessionState) -> list[ev.Event]:
     run = state.run
+    if run.answered and run.options.output_schema is not None and run.output_check is None:
+        return []
     steer = inbound.steering(state) if state.queue and run.has_input else None
     if run.answered and not steer and run.options.output_schema is None:
         return [_answered(run)]
@@ -44,8 +54,8 @@ def _preparing(state: SessionState) -> list[ev.Event]:
         return [ev.RunFailed("interrupted", "the run has no prompt")]
     if steer:
         return [steer]
-    if run.answered:
-        return _judge_output(run)
+    if run.answered and run.output_check:
+        return [_judge_output(run, run.output_check.error)]
     if limit := _turn_limit(run) or _cost_limit(run) or _loop(run):
         return [ev.RunFailed("limit", limit)]
     return repairs(state) or [_early_compaction(state) or answer_request(state)]
@@ -100,14 +110,15 @@ def _recovering(state: SessionState) -> list[ev.Event]:
     return recovery.remedy(state, failure) or recovery.give_up(state, failure)
 
 
-_BY_STATE: dict[ev.Phase, Callable[[SessionState], list[ev.Event]]] = {
-    "idle": lambda state: [],
-    "preparing": _preparing,
-    "prompting": _prompting,
-    "tooling": decide_tools,
-    "waiting": decide_approval,
-    "compacting": _compacting,
-    "recovering": _recovering,
+# Who decides in each state, and what the run waits for when that gives no event.
+_BY_STATE: dict[ev.Phase, tuple[Callable[[SessionState], list[ev.Event]], Awaited | None]] = {
+    "idle": (lambda state: [], "prompt"),
+    "preparing": (_preparing, "output_check"),
+    "prompting": (_prompting, "model"),
+    "tooling": (decide_tools, "tools"),
+    "waiting": (decide_approval, "approval"),
+    "compacting": (_compacting, "model"),
+    "recovering": (_recovering, None),
 }
 
 
@@ -135,17 +146,14 @@ def _early_compaction(state: SessionState) -> ev.CompactionStarted | None:
     return compaction.plan(state, "threshold")
 
 
-def _judge_output(run: Run) -> list[ev.Event]:
-    if run.output_check is None:
-        return []
-    error = run.output_check.error
+def _judge_output(run: Run, error: str | None) -> ev.Event:
     if error is None:
-        return [ev.RunCompleted()]
+        return ev.RunCompleted()
     if run.output_retries >= MAX_OUTPUT_RETRIES:
         tries = MAX_OUTPUT_RETRIES + 1
-        return [ev.RunFailed("limit", f"no answer fit the schema in {tries} tries: {error}")]
+        return ev.RunFailed("limit", f"no answer fit the schema in {tries} tries: {error}")
     text = f"Your answer does not fit the schema: {error}\nAnswer again, with only the JSON."
-    return [ev.InputAdded(text, source="output_check")]
+    return ev.InputAdded(text, source="output_check")
 
 
 def _turn_limit(run: Run) -> str | None:

@@ -14,22 +14,6 @@ from turnlog.projections.requests import render
 from turnlog.projections.session import folds
 from turnlog.projections.session.state import SessionState
 
-_DECISIONS = (
-    ev.ModelRequested,
-    ev.RepairApplied,
-    ev.AttemptStarted,
-    ev.ApprovalRequested,
-    ev.ToolStarted,
-    ev.CompactionStarted,
-    ev.CompactionFinished,
-    ev.CompactionFailed,
-    ev.CompactionSkipped,
-    ev.RunCompleted,
-    ev.RunFailed,
-    ev.RunAborted,
-)
-# These come from outside, unless the policy had something to do first, such as close the call.
-_ANSWERS = (ev.ModelResponded, ev.ModelFailed, ev.ToolFinished, ev.ApprovalDecided)
 _OTHER_REQUEST = "the request that the log leads to is not the one that was sent"
 
 
@@ -89,7 +73,7 @@ class _Replay:
         event, state = record.event, self._state
         if isinstance(event, ev.RunResumed | ev.SessionForked):
             self._pending = []  # they were lost with their owner
-        elif record.type.endswith(".imported"):
+        elif event.origin == "import":
             self._skip("imported events, which turnlog did not decide")
         elif record.type not in NOTES and state.phase != "idle":
             self._judge(record)
@@ -104,9 +88,7 @@ class _Replay:
 
     def _judge(self, record: ev.Record) -> None:
         event, state = record.event, self._state
-        decided = isinstance(event, _DECISIONS) or (
-            isinstance(event, ev.InputAdded) and (event.source != "user" or state.run.has_input)
-        )
+        decided = event.origin == "policy" and not _opens_the_run(event, state)
         if excuse := self._excuse(record):
             self._pending = []
             if decided:
@@ -114,8 +96,8 @@ class _Replay:
             return
         if isinstance(event, ev.ApprovalDecided) and self._just_resumed:
             return  # a person's decision comes with the resume, before the policy is asked
-        if not self._pending and (decided or isinstance(event, _ANSWERS)):
-            self._pending = decide(state)[::-1]
+        if not self._pending and (decided or event.origin == "either"):
+            self._pending = list(reversed(decide(state).events))
         if self._pending:
             _compare(self._pending.pop(), event)
             self.result.decisions += 1
@@ -140,6 +122,10 @@ class _Replay:
 
     def _skip(self, what: str) -> None:
         self.result.unchecked[what] = self.result.unchecked.get(what, 0) + 1
+
+
+def _opens_the_run(event: ev.Event, state: SessionState) -> bool:
+    return isinstance(event, ev.InputAdded) and event.source == "user" and not state.run.has_input
 
 
 def _compare(expected: ev.Event, recorded: ev.Event) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from turnlog.core.prompt.skills import list_skills
 from turnlog.core.workspace_files import (
     UnusableError,
@@ -14,7 +16,8 @@ from turnlog.core.workspace_files import (
     resolve,
     spelling_of,
 )
-from turnlog.events import Section, ToolSpec
+from turnlog.events import PromptBuilt, Section, ToolSpec
+from turnlog.projections.session.context import Context
 
 FILES = (
     "AGENTS.md",
@@ -63,6 +66,18 @@ def build_sections(
         schema = json.dumps(output_schema, ensure_ascii=False)
         sections.append(Section("output", _OUTPUT.format(schema)))
     return tuple(sections)
+
+
+def prompt_change(
+    context: Context, sections: tuple[Section, ...], tools: tuple[ToolSpec, ...]
+) -> PromptBuilt | None:
+    """The event that gives a session this prompt and these tools, unless it has them."""
+    same_sections = sections == context.sections
+    # As JSON, since the order of a schema's keys counts.
+    same_tools = msgspec.json.encode(tools) == msgspec.json.encode([*context.tools.values()])
+    if same_sections and same_tools:
+        return None
+    return PromptBuilt(None if same_sections else sections, None if same_tools else tools)
 
 
 def _workspace_sections(root: Path, tools: Sequence[ToolSpec]) -> Iterator[Section]:

@@ -1,7 +1,6 @@
 """The loop: decide, append, act. Each action ends in an observation, which starts it again."""
 
 import asyncio
-import logging
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextvars import copy_context
 from functools import partial
@@ -10,47 +9,36 @@ from typing import Any
 
 from turnlog import events as ev
 from turnlog.core import diagnostics
-from turnlog.core.policy.decide import awaits_output_check, decide
+from turnlog.core.policy.decide import decide
+from turnlog.core.runner.callbacks import Relay
 from turnlog.core.runner.model_call import ModelCaller
 from turnlog.core.runner.nesting import ENCLOSING, Enclosing
+from turnlog.core.runner.result import RunResult, result_of
 from turnlog.core.runner.setup import Approver, Setup
 from turnlog.core.runner.tool_call import call_key, invoke
 from turnlog.core.runner.waits import Wait
 from turnlog.core.tasks import CLEAN_UP_SECONDS, is_stop, to_the_end
 from turnlog.core.tools.output import OutputType
+from turnlog.events.errors import InputError
+from turnlog.projections import machine
 from turnlog.projections.reply.stream import visible_text
 from turnlog.store.inbox import InboxMessage
 from turnlog.store.writing.journal import Journal
 
 Observation = tuple[ev.Event, Mapping[str, bytes] | None]
 
-_NOTABLE = {
-    ev.RunStarted: logging.DEBUG,
-    ev.ModelRequested: logging.DEBUG,
-    ev.ToolStarted: logging.DEBUG,
-    ev.RunCompleted: logging.DEBUG,
-    ev.RepairApplied: logging.INFO,
-    ev.CompactionStarted: logging.INFO,
-    ev.AttemptStarted: logging.INFO,
-    ev.RunAborted: logging.INFO,
-    ev.ModelFailed: logging.INFO,
-    ev.CompactionFailed: logging.INFO,
-    ev.RunFailed: logging.INFO,
-}
-_REPORTED_FIELDS = ("model", "name", "cause", "action", "rule", "delay")  # never content
-
 
 class Runner:
     """Drives the runs of one session, for as long as this process owns it."""
 
-    def __init__(self, journal: Journal, setup: Setup, caller: ModelCaller) -> None:
-        self.journal = journal
-        self.state = journal.state
-        self.context: Any = None  # for ToolContext
+    def __init__(self, journal: Journal, setup: Setup, models: ModelCaller) -> None:
+        self.journal, self.setup, self.models = journal, setup, models
+        self.session, self.state = journal.session, journal.state
         self.output_type: OutputType | None = None
-        self.output: Any = None
-        self.next_prompt: ev.PromptBuilt | None = None  # appended once the machine allows it
-        self._setup, self._caller = setup, caller
+        self.postponed: ev.Event | None = None  # an observation that the machine does not yet allow
+        self.took_over = False  # a run that an earlier owner left open
+        self._context: Any = None  # for ToolContext
+        self._output: Any = None
         self._backoff = Wait()
         self._loop = asyncio.get_running_loop()
         self._variables = copy_context()
@@ -65,6 +53,12 @@ class Runner:
     @property
     def is_driving(self) -> bool:
         return not self._resting.is_set() and self.state.phase != "idle"
+
+    async def attach(self, relay: Relay, context: Any = None) -> None:
+        """From here on the caller's callbacks hear of each commit, and tools get its context."""
+        await self.journal.flush()
+        relay.attach(self.state)
+        self.journal.on_commit, self._context = relay.committed, context
 
     async def drive(self) -> None:
         """Until the run ends or waits for an approval. Cancelling this aborts the run."""
@@ -100,20 +94,18 @@ class Runner:
             self._advance()
 
     def append(self, event: ev.Event, blobs: Mapping[str, bytes] | None = None) -> None:
-        record = self.journal.append(event, blobs)
-        level = _NOTABLE.get(type(event))
-        if level and diagnostics.wanted(level):
-            fields = {key: getattr(event, key) for key in _REPORTED_FIELDS if hasattr(event, key)}
-            session = self.journal.session
-            diagnostics.report(
-                level, event.type, session=session, run=record.run, seq=record.seq, **fields
-            )
+        diagnostics.report_event(self.session, self.journal.append(event, blobs))
 
-    def parse_answer(self) -> Any:
-        """Raises ValueError, worded for the model."""
-        run = self.state.run
-        output_type = self.output_type or OutputType(run.options.output_schema)
-        return output_type.parse(visible_text(run.text))
+    def result(self) -> RunResult:
+        run, output = self.state.run, self._output
+        if output is None and run.options.output_schema is not None and run.status == "completed":
+            try:
+                output = self._parse_answer()
+            except ValueError as error:  # it was checked against another type, or redacted since
+                raise InputError(
+                    f"the run in session {self.session!r} has ended. {error}"
+                ) from None
+        return result_of(self.session, self.state, output)
 
     @property
     def _paused(self) -> bool:
@@ -127,45 +119,41 @@ class Runner:
         if self._resting.is_set():
             return
         try:
-            while not self._paused and (steps := self._steps()):
-                for event in steps:
-                    self.append(event)
-                    self._act(event)
-            self._wait_or_rest()
+            while not self._paused and self._step():
+                pass
+            if self._paused and not (self.state.phase == "tooling" and self._actions):
+                self._rest()
         except Exception as error:
             self._fail(error)
 
-    def _steps(self) -> list[ev.Event]:
-        state = self.state
-        if state.phase == "preparing":
-            if prompt := self.next_prompt:
-                self.next_prompt = None
-                return [prompt]
-            if awaits_output_check(state):
-                return [self._check_output()]
-        steps = decide(state)
-        backoff = steps and type(steps[0]) is ev.ModelRequested and state.run.backoff
-        if backoff and (seconds := self._backoff.left(*backoff)):
+    def _step(self) -> bool:
+        """Does what the policy says. False once there is nothing to do but wait."""
+        if self.postponed and machine.allows(self.state.phase, self.postponed):
+            self.append(self.postponed)
+            self.postponed = None
+        step = decide(self.state)
+        if step.after and (seconds := self._backoff.left(*step.after)):
             self._after(seconds, self._advance)
-            return []
-        return steps
+            return False
+        for event in step.events:
+            self.append(event)
+            self._act(event)
+        match step.awaits:
+            case "output_check":
+                self.append(self._check_output())
+                return True
+            case "approval" if approver := self.setup.approver:
+                if "approver" not in self._actions:
+                    self._start("approver", partial(self._ask, approver))
+            case "approval" | "prompt":
+                self._rest()
+        return bool(step.events)
 
     def _act(self, event: ev.Event) -> None:
         if type(event) is ev.ModelRequested:
             self._start("model", self._call_model)
         elif type(event) is ev.ToolStarted:
             self._start(event.index, partial(self._run_tool, event))
-
-    def _wait_or_rest(self) -> None:
-        phase, approver = self.state.phase, self._setup.approver
-        if self._paused:
-            if phase != "tooling" or not self._actions:
-                self._rest()
-        elif phase == "waiting" and approver:
-            if "approver" not in self._actions:
-                self._start("approver", partial(self._ask, approver))
-        elif phase in ("idle", "waiting"):
-            self._rest()
 
     def _start(self, name: object, action: Callable[[], Awaitable[Observation]]) -> None:
         async def perform() -> None:
@@ -186,16 +174,16 @@ class Runner:
         self._actions[name] = task
 
     async def _call_model(self) -> Observation:
-        route = self._setup.routes[self.state.run.model.name]
-        return await self._caller.call(self.journal, route), None
+        route = self.setup.routes[self.state.run.model.name]
+        return await self.models.call(self.journal, route), None
 
     async def _run_tool(self, started: ev.ToolStarted) -> Observation:
         journal, outer = self.journal, ENCLOSING.get()
         parent = ev.Parent(journal.session, self.state.run.id, call_key(journal, started.index))
         runs = frozenset({(parent.session, parent.run)})
         ENCLOSING.set(Enclosing(parent, runs | outer.runs if outer else runs))
-        tool = self._setup.tools.get(started.name)
-        return await invoke(journal, tool, started.index, self.context)
+        tool = self.setup.tools.get(started.name)
+        return await invoke(journal, tool, started.index, self._context)
 
     async def _ask(self, approver: Approver) -> Observation:
         batch = self.state.batch
@@ -211,10 +199,16 @@ class Runner:
 
     def _check_output(self) -> ev.OutputChecked:
         try:
-            self.output = self.parse_answer()
+            self._output = self._parse_answer()
         except ValueError as error:
             return ev.OutputChecked(str(error))
         return ev.OutputChecked()
+
+    def _parse_answer(self) -> Any:
+        """Raises ValueError, worded for the model."""
+        run = self.state.run
+        output_type = self.output_type or OutputType(run.options.output_schema)
+        return output_type.parse(visible_text(run.text))
 
     def _after(self, seconds: float, callback: Callable[[], None]) -> None:
         self._timers.append(self._loop.call_later(seconds, callback))

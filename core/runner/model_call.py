@@ -5,14 +5,17 @@ from contextlib import aclosing
 
 from msgspec.structs import replace
 
+from turnlog.core.models.cooldown import cooling_keys
 from turnlog.core.models.registry import make_transport
 from turnlog.core.models.routes import Route
 from turnlog.core.models.transport import Transport
-from turnlog.events import CallEnded, ModelFailed
+from turnlog.core.runner.setup import Setup
+from turnlog.events import CallEnded, KeysCooling, ModelFailed
 from turnlog.events.errors import StoreError
 from turnlog.projections.requests import render
 from turnlog.store import read
 from turnlog.store.backend import Backend
+from turnlog.store.writing.appender import now
 from turnlog.store.writing.journal import Journal
 
 
@@ -35,6 +38,14 @@ class ModelCaller:
             await transport.prepare()
             self._prepared.add(transport)
         return transport
+
+    async def get_ready(self, setup: Setup) -> KeysCooling | None:
+        """Loads the first model's transport, and finds the keys that failed lately."""
+        models = setup.options.models
+        await self.transport(setup.routes[models[0].name])
+        keys = [key for model in models if len(model.keys) > 1 for key in model.keys]
+        cooling = await self._backend.read(lambda db: cooling_keys(db, keys, now())) if keys else ()
+        return KeysCooling(cooling) if cooling else None
 
     async def close(self) -> None:
         for transport in self._transports.values():

@@ -49,12 +49,6 @@ def _plain(value: Any) -> Any:
     return pydantic.to_jsonable_python(value, fallback=str) if pydantic else str(value)
 
 
-def awaited_request(state: SessionState) -> int | None:
-    """The seq of the request that a decision would settle. A fork decides none that it inherits."""
-    waits = state.phase == "waiting" and not (state.run.stop or state.batch.inherited)
-    return state.batch.asked_at if waits else None
-
-
 def result_of(session: str, state: SessionState, output: Any = None) -> RunResult:
     run, ending = state.run, state.run.ending
     error = None
@@ -70,5 +64,5 @@ def result_of(session: str, state: SessionState, output: Any = None) -> RunResul
         error,
         output if run.status == "completed" else None,
         tuple(state.batch.calls[i] for i in state.batch.asked) if state.phase == "waiting" else (),
-        awaited_request(state),
+        state.awaited_request,
     )

@@ -1,15 +1,15 @@
 """An agent's configuration, checked."""
 
 import json
-import math
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from turnlog.core.models.routes import Route
 from turnlog.core.runner.callbacks import Callbacks
+from turnlog.core.settings import DEFAULTS, RUN_LIMITS
 from turnlog.core.tools.output import OutputType
 from turnlog.core.tools.tool import Tool
 from turnlog.events import Options, ToolCall, codec
@@ -27,16 +27,25 @@ _RESERVED = re.compile(
 @dataclass(frozen=True, kw_only=True)
 class Setup:
     options: Options
-    routes: Mapping[str, Route]
-    tools: Mapping[str, Tool]
-    system: str | None
-    workspace: Path | None
-    approver: Approver | None
-    channel: Callable[[str], Callbacks] | None
-    tags: tuple[str, ...]
-    output_type: OutputType | None
-    max_concurrent_runs: int
-    debounce: float
+    routes: Mapping[str, Route] = field(default_factory=dict)
+    tools: Mapping[str, Tool] = field(default_factory=dict)
+    system: str | None = None
+    workspace: Path | None = None
+    approver: Approver | None = None
+    channel: Callable[[str], Callbacks] | None = None
+    tags: tuple[str, ...] = ()
+    output_type: OutputType | None = None
+    max_concurrent_runs: int = DEFAULTS["max_concurrent_runs"]
+    debounce: float = DEFAULTS["debounce"]
+
+    @classmethod
+    def without_model(cls) -> Self:
+        """Enough to close a run, which calls no model and no tool."""
+        return cls(options=Options((), **{name: DEFAULTS[name] for name in RUN_LIMITS}))
+
+    @property
+    def decides_approvals(self) -> bool:
+        return self.approver is not None or self.options.approve_all
 
     def __post_init__(self) -> None:
         codec.check(self.options, "an option")
@@ -73,11 +82,3 @@ def checked_params(params: Mapping[str, Any]) -> dict[str, Any]:
         if _RESERVED.search(name):
             raise InputError(f"{name!r} cannot be a model parameter; see the option for it")
     return plain
-
-
-def check_numbers(least: float, *, whole: bool = False, **numbers: float | None) -> None:
-    for name, value in numbers.items():
-        kinds = int if whole else (int, float)
-        if value is not None and not (isinstance(value, kinds) and least <= value < math.inf):
-            noun = "a whole number" if whole else "a number"
-            raise InputError(f"{name} must be {noun} of at least {least:g}, not {value!r}")

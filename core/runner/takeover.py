@@ -1,9 +1,16 @@
-"""Whether an agent may go on with a run that another began. Each check gives why not, or None."""
+"""Whether an agent may go on with a run that another began. A check gives why not, or None."""
 
 from turnlog.core.runner.setup import Setup
 from turnlog.core.tools.tool import Tool
 from turnlog.events import ApprovalDecided, Options
+from turnlog.events.errors import InputError
 from turnlog.projections.session.state import SessionState
+
+
+def require_awaited(state: SessionState, request: int | None) -> None:
+    """Raises InputError unless `request`, if one is named, is the one that waits for approval."""
+    if request not in (None, state.awaited_request):
+        raise InputError(f"event {request} is not a request that waits for approval")
 
 
 def unfit_tools(
@@ -33,7 +40,7 @@ def other_setup(state: SessionState, setup: Setup) -> str | None:
     logged, ours = state.run.options, setup.options
     if logged.workspace not in (None, ours.workspace):
         return "the run has another workspace"
-    if logged.models[0].name != ours.models[0].name:
+    if not ours.models or logged.models[0].name != ours.models[0].name:
         return "the run has another model"
     return None
 

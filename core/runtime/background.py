@@ -11,7 +11,15 @@ from turnlog.core import diagnostics
 from turnlog.core.policy import inbound
 from turnlog.core.runner import takeover
 from turnlog.core.runner.callbacks import Relay
-from turnlog.core.runner.opening import Errand, Owner
+from turnlog.core.runner.loop import Runner
+from turnlog.core.runner.opening import (
+    Prompt,
+    RunArguments,
+    Verdict,
+    close_run,
+    resume_run,
+    start_run,
+)
 from turnlog.core.runner.result import RunResult
 from turnlog.core.runner.setup import Setup
 from turnlog.core.runner.waits import Wait
@@ -25,7 +33,7 @@ from turnlog.store.backend import Backend
 RECHECK_SECONDS = 0.5
 MAX_FRUITLESS_RESUMES = 3
 
-Own = Callable[[str, Entry], AbstractAsyncContextManager[Owner | None]]
+Own = Callable[[str, Entry], AbstractAsyncContextManager[Runner | None]]
 
 _ORPHANED = RunStopping("interrupted", "the tool call that started it was interrupted")
 
@@ -38,7 +46,7 @@ class Background:
         self._drains: dict[str, asyncio.Task[None]] = {}
         self._unread: set[str] = set()  # sessions that a drain must look at (again)
         self._later: dict[str, asyncio.TimerHandle] = {}
-        self._on_trial: Owner | None = None
+        self._on_trial: Runner | None = None
         self._stopped = asyncio.Event()
 
     def drain(self, session: str) -> None:
@@ -56,23 +64,27 @@ class Background:
             loop = asyncio.get_running_loop()
             self._later[session] = loop.call_later(RECHECK_SECONDS, self.drain, session)
 
-    async def follow_up(self, owner: Owner) -> None:
+    async def follow_up(self, runner: Runner) -> None:
         """After unlocking: a sender that found the session locked has left its message to us."""
-        await self.close_orphans(owner)
-        messages = await self._backend.read(partial(inbox.messages, session=owner.session))
-        if messages or (inbound.unanswered(owner.state) and not owner.awaits_approval):
-            self.drain(owner.session)
+        await self.close_orphans(runner)
+        messages = await self._backend.read(partial(inbox.messages, session=runner.session))
+        if messages or (inbound.unanswered(runner.state) and not runner.state.awaited_request):
+            self.drain(runner.session)
 
-    async def close_orphans(self, parent: Owner) -> None:
+    async def close_orphans(self, parent: Runner) -> None:
         """Ends the runs of sub-agents that an earlier owner of the session left open."""
         if not parent.took_over:
             return
         for child in await self._backend.read(partial(read.open_children, name=parent.session)):
-            async with self._own(child, "at_once") as owner:
-                if owner and not owner.awaits_approval and await self._is_orphan(owner.state):
-                    await owner.close_open_run(_ORPHANED)
-            if owner:
-                await self.close_orphans(owner)
+            async with self._own(child, "at_once") as runner:
+                if (
+                    runner
+                    and not runner.state.awaited_request
+                    and await self._is_orphan(runner.state)
+                ):
+                    await close_run(runner, _ORPHANED)
+            if runner:
+                await self.close_orphans(runner)
 
     async def idle(self) -> None:
         """Waits for the drains, but not for a session that another agent still owns."""
@@ -104,13 +116,13 @@ class Background:
 
     async def _drain_once(self, session: str, quiet: Wait) -> None:
         answered = None
-        async with self._own(session, "if_free") as owner:
-            if owner is None:
+        async with self._own(session, "if_free") as runner:
+            if runner is None:
                 if not self._stopped.is_set():
                     await self._watch(session)
                 return
-            if not (pause := self._pause(owner, quiet)):
-                answered = await self._see_to(owner)
+            if not (pause := self._pause(runner, quiet)):
+                answered = await self._see_to(runner)
         if answered:
             relay, result = answered
             await relay.finish(result)
@@ -119,54 +131,57 @@ class Background:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._stopped.wait(), pause)
         else:
-            await self.follow_up(owner)
+            await self.follow_up(runner)
 
     async def _watch(self, session: str) -> None:
         """Its owner may be cancelled, die, or be one that answers nothing, such as a redaction."""
         if await self._backend.read(partial(inbox.has_unanswered, session=session)):
             self.drain_later(session)
 
-    def _pause(self, owner: Owner, quiet: Wait) -> float:
+    def _pause(self, runner: Runner, quiet: Wait) -> float:
         """How long to leave the session alone, unlocked, before looking again."""
-        state, trial = owner.state, self._on_trial
+        state, trial = runner.state, self._on_trial
         if state.phase != "idle":
             must_wait = _is_last_try(state) and trial and trial.state.run.fruitless_resumes
             return RECHECK_SECONDS if must_wait else 0
         last = inbound.last_of_burst(state)
         return quiet.left(last.seq, last.time, self._setup.debounce) if last else 0
 
-    async def _see_to(self, owner: Owner) -> tuple[Relay, RunResult] | None:
-        state = owner.state
-        if owner.awaits_approval or self._stopped.is_set():
+    async def _see_to(self, runner: Runner) -> tuple[Relay, RunResult] | None:
+        state = runner.state
+        if runner.state.awaited_request or self._stopped.is_set():
             return None
         if state.phase != "idle":
             if why := state.run.stop or (_ORPHANED if await self._is_orphan(state) else None):
-                await owner.close_open_run(why)
+                await close_run(runner, why)
             elif takeover.is_recoverable(state, self._setup):
-                return await self._answer(owner, partial(self._recover, owner))
-        prompt = inbound.next_prompt(state)
-        return await self._answer(owner, partial(owner.run, prompt)) if prompt else None
+                return await self._answer(runner, partial(self._recover, runner))
+        if added := inbound.next_prompt(state):
+            return await self._answer(runner, partial(start_run, runner, Prompt(added)))
+        return None
 
     async def _answer(
-        self, owner: Owner, start: Callable[[Errand], Awaitable[RunResult]]
+        self, runner: Runner, start: Callable[[RunArguments], Awaitable[RunResult]]
     ) -> tuple[Relay, RunResult]:
         channel = self._setup.channel
-        relay = Relay(owner.session, channel(owner.session) if channel else {})
-        return relay, await start(Errand(relay))
+        relay = Relay(runner.session, channel(runner.session) if channel else {})
+        return relay, await start(RunArguments(relay))
 
-    async def _recover(self, owner: Owner, errand: Errand) -> RunResult:
-        if owner.state.run.fruitless_resumes >= MAX_FRUITLESS_RESUMES:
-            why = _why_given_up(owner.state)
-            diagnostics.report(logging.ERROR, why, session=owner.session, run=owner.state.run.id)
-            return await owner.give_up(RunStopping("interrupted", why), errand)
+    async def _recover(self, runner: Runner, arguments: RunArguments) -> RunResult:
+        if runner.state.run.fruitless_resumes >= MAX_FRUITLESS_RESUMES:
+            why = _why_given_up(runner.state)
+            diagnostics.report(logging.ERROR, why, session=runner.session, run=runner.state.run.id)
+            await runner.attach(arguments.relay)
+            await close_run(runner, RunStopping("interrupted", why))
+            return runner.result()
         # A run that kills its process takes the others with it. So last tries go one at a time,
         # and only the guilty one is given up.
-        if _is_last_try(owner.state):
-            self._on_trial = owner
+        if _is_last_try(runner.state):
+            self._on_trial = runner
         try:
-            return await owner.resume(errand)
+            return await resume_run(runner, Verdict(), arguments)
         finally:
-            if self._on_trial is owner:
+            if self._on_trial is runner:
                 self._on_trial = None
 
     async def _is_orphan(self, state: SessionState) -> bool:

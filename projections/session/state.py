@@ -3,11 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-from turnlog.events import (
-    ModelChoice,
-    ModelDelta,
-    Phase,
-)
+from turnlog.events import ModelChoice, ModelDelta, Phase
 from turnlog.events.deltas import Delta
 from turnlog.events.errors import IllegalEventError
 from turnlog.projections.machine import advance, require
@@ -59,6 +55,12 @@ class SessionState:
     @property
     def run_id(self) -> str | None:
         return None if self.phase == "idle" else self.run.id
+
+    @property
+    def awaited_request(self) -> int | None:
+        """The seq of the request that a decision would settle. A fork decides none it inherits."""
+        waits = self.phase == "waiting" and not (self.run.stop or self.batch.inherited)
+        return self.batch.asked_at if waits else None
 
     @property
     def streaming(self) -> bool:

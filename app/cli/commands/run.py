@@ -3,12 +3,13 @@
 import io
 import os
 import sys
+import warnings
 from functools import partial
 from typing import Any
 
 import click
 
-from turnlog.cli.common import command, fold
+from turnlog.cli.common import command, fold, warn
 from turnlog.cli.config.options import agent_options, settings_for
 from turnlog.cli.hints import Hints
 from turnlog.events.errors import InputError
@@ -98,16 +99,17 @@ def resume_(
     from turnlog.cli.config import resuming
     from turnlog.cli.terminal.driving import Job
     from turnlog.cli.terminal.keyboard import is_attended
-    from turnlog.core.runner.result import awaited_request, result_of
+    from turnlog.core.runner.opening import MissingContextWarning
+    from turnlog.core.runner.result import result_of
+    from turnlog.core.runner.takeover import require_awaited
 
     if approve and deny:
         raise InputError("give --approve or --deny, not both")
     location, state = resuming.find(db, options, session)
     if state.last_run is None:
         raise InputError(f"session {session!r} has no run to resume")
-    awaited = awaited_request(state)
-    if request is not None and request != awaited:
-        raise InputError(f"event {request} is not a request that waits for approval")
+    require_awaited(state, request)
+    awaited = state.awaited_request
     typed = bool(state.run.options.output_schema or options["output_schema"])
     decides = approve or deny or options["yes"] or is_attended()
     if (state.phase == "idle" and not state.queue) or (awaited and not decides):
@@ -117,6 +119,9 @@ def resume_(
     settings = resuming.settings_of(state, location, options)
     job = Job(settings, session, Hints.of(db, options, settings), as_json, quiet, typed)
     agent = job.agent(**resuming.same_tools(state, settings, chosen=bool(options["tools"])))
+    if state.phase != "idle" and state.run.started.has_context and not state.run.stop:
+        warn("the run began with a context=, which only Python can pass; its tools get None")
+        warnings.simplefilter("ignore", MissingContextWarning)
     start = partial(agent.resume, session, request=request)
     # If another process has decided since, this decision must not fall on a later request.
     if awaited and (approve or deny):

@@ -68,9 +68,8 @@ def show_(session: str, at: int | None, full: bool, db: str | None, as_json: boo
         out.print(text, soft_wrap=True)
     if shown.state == "waiting" and at is None:
         from turnlog.cli.hints import Hints
-        from turnlog.core.runner.result import awaited_request
 
-        request = awaited_request(fold(database(db), session, shown.seq))
+        request = fold(database(db), session, shown.seq).awaited_request
         warn(f"the run {Hints(db).unfinished(session, request)}")
     return None
 

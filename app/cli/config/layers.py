@@ -5,7 +5,8 @@ from os.path import exists, realpath
 from pathlib import Path
 from typing import Any, NamedTuple
 
-Settings = dict[str, Any]  # by the name of Agent's keyword
+from turnlog.cli.config import trust
+from turnlog.core.settings import Settings
 
 FILE_NAME = "turnlog.toml"
 _CREDENTIALS = ("key_env", "headers")
@@ -27,22 +28,14 @@ class Config(NamedTuple):
         )
 
 
-def user_folder() -> Path:
-    from platformdirs import user_config_path
-
-    return user_config_path("turnlog")
-
-
 def load(given: Mapping[str, Any]) -> Config:
     """The user's file under the workspace's. `given` is what the command line will put on top."""
-    own = user_folder() / FILE_NAME
+    own = trust.user_folder() / FILE_NAME
     user = read(own)
     file = Path(realpath(given.get("workspace") or user.get("workspace") or ".")) / FILE_NAME
     local = read(file)
     if not local or (user and file.samefile(own)):
         return Config(user)
-    from turnlog.cli.config import trust
-
     withheld: tuple[str, ...] = ()
     if not trust.is_trusted(file.parent, local):
         names_a_key = any(user.get(key) or given.get(key) for key in _CREDENTIALS)

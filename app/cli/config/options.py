@@ -8,13 +8,13 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, get_origin
 
 import click
 
 from turnlog.cli.common import database, warn, warn_of_repeat
 from turnlog.cli.config import layers
-from turnlog.cli.config.layers import Settings
+from turnlog.core.settings import OPTIONS, Names, Option, Settings
 from turnlog.events.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,14 +22,6 @@ if TYPE_CHECKING:
     from turnlog.core.tools.tool import Tool
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-def _option(names: str, metavar: str, text: str, kind: Any = str, **more: Any) -> Any:
-    return click.option(*names.split(), metavar=metavar, help=text, type=kind, **more)
-
-
-def _repeated(names: str, metavar: str, text: str, **more: Any) -> Any:
-    return _option(names, metavar, f"{text} Repeatable.", multiple=True, **more)
 
 
 def _params(context: object, option: object, pairs: Sequence[str]) -> dict[str, Any] | None:
@@ -62,49 +54,39 @@ def _headers(context: object, option: object, lines: Sequence[str]) -> dict[str,
     return headers or None
 
 
-_TRANSPORTS = click.Choice(["auto", "litellm", "direct"], case_sensitive=False)
-_OPTIONS = (
-    _option("--model -m", "NAME", "As litellm names it, such as anthropic/claude-sonnet-4-5."),
-    _repeated("--fallback fallbacks", "NAME", "A model to try when the one before fails."),
-    _option("--api-base", "URL", "The server, also for fallbacks of the same provider."),
-    _repeated("--key-env", "NAME", "A variable that holds a key; several are rotated."),
-    _repeated("--header headers", "'NAME: VALUE'", "Sent, and never logged.", callback=_headers),
-    _option("--transport", "NAME", "auto, litellm or direct. Default: auto.", _TRANSPORTS),
-    _option("--context-window", "TOKENS", "Default: the model's own.", int),
-    _option("--system", "TEXT", "Begins the system prompt."),
-    _option("--thinking", "LEVEL", "The reasoning effort, such as low, high or off."),
-    _option("--temperature", "NUMBER", "The sampling temperature.", float),
-    _option("--max-tokens", "N", "The longest reply.", int),
-    _repeated("--param params", "KEY=JSON", "Another model parameter.", callback=_params),
-    _option("--output-schema", "FILE", "A JSON Schema that the answer must fit."),
-    _option("--workspace", "DIR", "Where the tools work. Default: the current folder."),
-    _repeated("--tools", "FILE.py", "Its @tool functions; or builtin (the default), or none."),
-    click.option("--yes", "-y", is_flag=True, default=None, help="Approve every tool call."),
-    _repeated("--tag tags", "TAG", "Labels the run."),
-    _option("--max-turns", "N", "Replies in one run. Default: 200.", int),
-    _option("--max-cost", "USD", "Make no call once a run has spent this much.", float),
-    _option("--max-retries", "N", "For each model call. Default: 3.", int),
-    _option("--retry-delay", "SECONDS", "Before the first retry; it doubles. Default: 1.", float),
-    _option("--max-repeats", "N", "Of one tool call with one result. Default: 20.", int),
-    _option("--timeout", "SECONDS", "For a whole run.", float),
-    _option("--idle-timeout", "SECONDS", "For a model's silence. Default: 300.", float),
-    _option("--tool-timeout", "SECONDS", "For a tool that has no limit of its own.", float),
-    click.option(
-        "--verbose",
-        "-v",
-        count=True,
-        expose_value=False,
-        callback=lambda context, option, count: _log_to_stderr(count),
-        help="Print diagnostics; -vv prints more.",
-    ),
+_PAIRS = {"params": _params, "headers": _headers}
+_verbose = click.option(
+    "--verbose",
+    "-v",
+    count=True,
+    expose_value=False,
+    callback=lambda context, option, count: _log_to_stderr(count),
+    help="Print diagnostics; -vv prints more.",
 )
 
 
 def agent_options(function: _Function) -> _Function:
-    """The function takes them as `**options`, to pass on to `settings_for`."""
-    for option in reversed(_OPTIONS):
-        function = option(function)
+    """Gives a command the agent's flags. It takes them as `**options`, for `settings_for`."""
+    function = _verbose(function)
+    for name, option in reversed(OPTIONS.items()):
+        if option.flag:
+            function = click.option(*option.flag.split(), name, **_flag(name, option))(function)
     return function
+
+
+def _flag(name: str, option: Option) -> dict[str, Any]:
+    """No flag has a default, so that one left out leaves turnlog.toml's value."""
+    kind, text = option.kind, option.help
+    if kind is bool:
+        return {"is_flag": True, "default": None, "help": text}
+    if kind is Names or name in _PAIRS:
+        repeated = {"multiple": True, "callback": _PAIRS.get(name), "help": f"{text} Repeatable."}
+        return {"metavar": option.metavar, **repeated}
+    if get_origin(kind) is Literal:
+        kind = click.Choice(get_args(kind), case_sensitive=False)
+    if option.default is not None:
+        text += f" Default: {option.default:g}."
+    return {"metavar": option.metavar, "type": kind, "help": text}
 
 
 def has_model(options: Mapping[str, Any]) -> bool:

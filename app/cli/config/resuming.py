@@ -8,20 +8,15 @@ from msgspec.structs import replace
 
 from turnlog.cli.common import database, fold, warn
 from turnlog.cli.config import layers
-from turnlog.cli.config.layers import Settings
 from turnlog.cli.config.options import given, settings_for, tools_for
 from turnlog.core.models.catalog import ModelSettings
+from turnlog.core.settings import RUN_LIMITS, Settings
 from turnlog.core.tools.mcp.tools import name_prefix
 from turnlog.core.tools.output import OutputType
 from turnlog.events import ModelChoice
 from turnlog.events.errors import InputError
 from turnlog.projections.reply.stream import visible_text
 from turnlog.projections.session.state import SessionState
-
-_LIMITS = (
-    *("max_turns", "max_retries", "max_repeats", "retry_delay", "max_cost"),
-    *("timeout", "idle_timeout", "tool_timeout"),
-)
 
 
 def find(db: str | None, options: Mapping[str, Any], session: str) -> tuple[str, SessionState]:
@@ -33,7 +28,7 @@ def settings_of(state: SessionState, db: str, options: Mapping[str, Any]) -> Set
     if state.last_run is None:
         return settings_for(db, options)
     run = state.run.options
-    logged = {name: getattr(run, name) for name in _LIMITS}
+    logged = {name: getattr(run, name) for name in RUN_LIMITS}
     logged |= {"workspace": run.workspace, "system": None, "output_schema": None}
     first = run.models[0]
     same_model = options["model"] in (None, first.name) and first.transport != "local"

@@ -5,12 +5,12 @@ import tomllib
 from collections.abc import Collection
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
-from turnlog.cli.config.layers import Settings
 from turnlog.core.models.catalog import ModelSettings
+from turnlog.core.settings import OPTIONS, Names, Settings
 from turnlog.core.tools.mcp.config import McpServer
 from turnlog.core.workspace_files import UnusableError, read_bytes, resolve
 from turnlog.events.errors import InputError
@@ -18,24 +18,8 @@ from turnlog.events.errors import InputError
 MAX_FILE_BYTES = 1024 * 1024
 TOOL_SETS = ("builtin", "none")
 
-_Names = tuple[str, ...]
-_TYPES: dict[str, Any] = {
-    **dict.fromkeys(("db", "workspace", "output_schema"), str),
-    **dict.fromkeys(("model", "api_base", "system", "thinking"), str),
-    **dict.fromkeys(("fallbacks", "key_env", "tools", "tags"), _Names),
-    **dict.fromkeys(("context_window", "max_tokens", "max_turns"), int),
-    **dict.fromkeys(("max_retries", "max_repeats", "max_concurrent_runs", "max_queued"), int),
-    **dict.fromkeys(("temperature", "max_cost", "retry_delay", "debounce"), float),
-    **dict.fromkeys(("timeout", "idle_timeout", "tool_timeout"), float),
-    "transport": Literal["auto", "litellm", "direct"],
-    "yes": bool,
-    "params": dict[str, Any],
-    "headers": dict[str, str],
-    "models": dict[str, dict[str, Any]],
-    "mcp": dict[str, dict[str, Any]],
-}
 _TABLES: dict[str, type[msgspec.Struct]] = {"models": ModelSettings, "mcp": McpServer}
-_AS_OPTIONS = {"fallback": "fallbacks", "tag": "tags", "param": "params", "header": "headers"}
+_BY_FLAG = {option.flag.removeprefix("--"): name for name, option in OPTIONS.items() if option.flag}
 
 
 def read_text(file: Path) -> str:
@@ -50,7 +34,7 @@ def read_text(file: Path) -> str:
 def read_settings(file: Path) -> Settings:
     text = read_text(file)
     try:
-        table = _with_known_keys(tomllib.loads(text), _TYPES, "")
+        table = _with_known_keys(tomllib.loads(text), OPTIONS, "")
         settings = {key: _checked(key, value) for key, value in table.items()}
     except RecursionError:
         raise InputError(f"{file} is nested too deeply") from None
@@ -64,7 +48,7 @@ def _with_known_keys(table: dict[str, Any], known: Collection[str], place: str) 
     found: dict[str, Any] = {}
     for written, value in table.items():
         key = written.lower().replace("-", "_")
-        key = _AS_OPTIONS.get(key, key)
+        key = _BY_FLAG.get(key, key)
         if key not in known:
             raise InputError(f"unknown key {written!r}{place}; {_advice(key, known)}")
         if key in found:
@@ -74,7 +58,7 @@ def _with_known_keys(table: dict[str, Any], known: Collection[str], place: str) 
 
 
 def _advice(key: str, known: Collection[str]) -> str:
-    if key in _TYPES:
+    if key in OPTIONS:
         return "it belongs above the file's first [table]"
     if key == "api_key":
         return "keep the key in an environment variable, and name that in key_env"
@@ -83,9 +67,9 @@ def _advice(key: str, known: Collection[str]) -> str:
 
 
 def _checked(key: str, value: Any) -> Any:
-    if _TYPES[key] is _Names and isinstance(value, str):
+    if OPTIONS[key].kind is Names and isinstance(value, str):
         value = [value]
-    value = _convert(value, _TYPES[key], key)
+    value = _convert(value, OPTIONS[key].kind, key)
     if kind := _TABLES.get(key):
         for name, table in value.items():
             place = f'[{key}."{name}"]'

@@ -8,20 +8,19 @@ from typing import Any
 
 import msgspec
 
-from turnlog.cli.config import layers
-from turnlog.cli.config.layers import Settings
+from turnlog.core.settings import OPTIONS, Settings
 
-HARMLESS = frozenset(
-    {
-        *("system", "thinking", "temperature", "max_tokens", "context_window", "models", "tags"),
-        *("max_turns", "max_cost", "max_retries", "max_repeats", "retry_delay"),
-        *("timeout", "idle_timeout", "tool_timeout", "transport"),
-        *("max_concurrent_runs", "max_queued", "debounce"),
-    }
-)
+HARMLESS = frozenset(name for name, option in OPTIONS.items() if option.harmless)
 _CHOOSE_A_MODEL = ("model", "fallbacks")
 # Some of litellm's providers take a URL for a model's name, and send their key there.
 _PLAIN_NAME = re.compile(r"(?!.*(//|\.\.))[\w./:@+-]+")
+
+
+def user_folder() -> Path:
+    """Where the user's own turnlog.toml is, which needs no trust, and the records of trust."""
+    from platformdirs import user_config_path
+
+    return user_config_path("turnlog")
 
 
 def guarded_keys(local: Settings, user: Settings, names_a_key: bool) -> tuple[str, ...]:
@@ -45,7 +44,7 @@ def is_trusted(folder: Path, settings: Settings) -> bool:
 
 def record_of(folder: Path) -> Path:
     name = hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()
-    return layers.user_folder() / "trusted" / name
+    return user_folder() / "trusted" / name
 
 
 def covered_by_trust(settings: Settings) -> dict[str, Any]:

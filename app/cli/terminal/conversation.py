@@ -14,7 +14,6 @@ from prompt_toolkit.key_binding import KeyBindings
 
 from turnlog.cli.commands.run import new_session
 from turnlog.cli.common import console
-from turnlog.cli.config.layers import Settings
 from turnlog.cli.config.options import agent_from
 from turnlog.cli.hints import Hints
 from turnlog.cli.terminal import driving
@@ -24,7 +23,8 @@ from turnlog.cli.terminal.keyboard import ctrl_c_cancels
 from turnlog.cli.terminal.markdown import MarkdownDisplay
 from turnlog.cli.text.activity import Line
 from turnlog.cli.text.plain import cost_of, counted, harmless, spent
-from turnlog.core.runner.result import RunResult, awaited_request
+from turnlog.core.runner.result import RunResult
+from turnlog.core.settings import Settings
 from turnlog.events.errors import InputError, StoreError
 from turnlog.projections.session.state import SessionState
 from turnlog.store import read
@@ -89,7 +89,7 @@ class Conversation:
         if state.seq:
             self._say(f"{counted(len(state.context.entries), 'message')} so far · {self._totals()}")
         if state.phase != "idle":
-            request = awaited_request(state)
+            request = state.awaited_request
             self._say(f"Its last run {self._hints.unfinished(self._session, request)}.", "yellow")
 
     async def _read(self) -> str | None:

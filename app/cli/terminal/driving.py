@@ -12,7 +12,6 @@ import click
 
 from turnlog.agent import Agent
 from turnlog.cli.common import db_option, fold, print_json, warn
-from turnlog.cli.config.layers import Settings
 from turnlog.cli.config.options import agent_from
 from turnlog.cli.hints import Hints
 from turnlog.cli.terminal.approvals import Questions
@@ -23,6 +22,7 @@ from turnlog.cli.text.activity import Line, in_full
 from turnlog.cli.text.plain import harmless, one_line, spent
 from turnlog.core.runner.callbacks import Callbacks
 from turnlog.core.runner.result import RunResult, result_of
+from turnlog.core.settings import Settings
 from turnlog.events.errors import StoreError
 from turnlog.store.opening import connect
 

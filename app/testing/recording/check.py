@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from turnlog import events as ev
-from turnlog.agent import Agent
+from turnlog.agent import Agent, host_of
 from turnlog.core.runner.setup import Setup
 from turnlog.core.runtime.blocking import run_blocking
 from turnlog.core.tools.functions.function import as_tool
@@ -103,7 +103,8 @@ class Recording:
         choices = [replace(c, window=window or c.window) for c in turn.started.options.models]
         models = [ScriptedModel((), name=c.name, settings=prices(script, c.name)) for c in choices]
         agent = Agent(**{**options, "model": models[0], "fallbacks": models[1:]})
-        plan, agent._host.make_setup = agent._host.make_setup, as_recorded
+        host = host_of(agent)
+        plan, host.make_setup = host.make_setup, as_recorded
 
         steers = [ev.InputQueued(steer.text, "steer", None, steer.images) for steer in turn.steers]
         self._append(options["db"], steers)

@@ -7,14 +7,14 @@ from support import mcp_server
 from support.cli import refused, turnlog, turnlog_json
 from support.server import Call, Reply, Usage
 from turnlog import InputError, ModelSettings
-from turnlog.cli.config import layers
+from turnlog.cli.config import layers, trust
 from turnlog.cli.config.options import has_model, settings_for
 
 
 @pytest.fixture
 def own_file():
-    layers.user_folder().mkdir(parents=True)
-    return layers.user_folder() / "turnlog.toml"
+    trust.user_folder().mkdir(parents=True)
+    return trust.user_folder() / "turnlog.toml"
 
 
 @pytest.fixture
