@@ -8,8 +8,6 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar, Unpack
 
 from turnlog.events.errors import InputError
-from turnlog.log.analytics_scope import Scope
-from turnlog.log.analytics_sources import MODEL_CALLS, TOOL_CALLS, Source
 from turnlog.log.base import Base
 from turnlog.projections.reports.periods import PERIODS, Moment
 from turnlog.projections.reports.rollup import Owner
@@ -21,6 +19,8 @@ from turnlog.projections.reports.spend import (
     tool_row,
     usage_row,
 )
+from turnlog.store.queries.scope import Scope
+from turnlog.store.queries.usage import MODEL_CALLS, TOOL_CALLS, Source
 
 if TYPE_CHECKING:
     from turnlog.projections.reports.cache.misses import CacheReport
@@ -56,7 +56,7 @@ class Analytics(Base):
 
     def cache_misses(self, **filters: Unpack[Filters]) -> CacheReport:
         """The calls that paid again for tokens which the cache could have held, and why."""
-        from turnlog.log.analytics_cache import report
+        from turnlog.store.queries.cache import report
 
         with self._db.snapshot():
             return report(self._db, Scope(self._db, **filters))

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 from turnlog.events import LogRedacted, Record, SessionForked
 from turnlog.events.errors import InputError
-from turnlog.log.debugging_failures import RecentFailures, recent_failures
 from turnlog.log.sessions import Sessions
-from turnlog.log.sessions_list import SessionInfo, session_info
 from turnlog.projections.diagnosis.story import Diagnosis, Explanation
 from turnlog.projections.reports.periods import Moment, milliseconds
 from turnlog.projections.session.state import SessionState
 from turnlog.store import chain, read
 from turnlog.store.database import ConflictError
+from turnlog.store.queries.failures import RecentFailures, recent_failures
+from turnlog.store.queries.sessions import SessionInfo, session_info
 from turnlog.store.writing.appender import Appender, Session, check_name
 from turnlog.store.writing.commit import commit
 

@@ -9,9 +9,9 @@ from typing import IO, Literal, get_args
 import msgspec
 
 from turnlog.events.errors import InputError, checked_flag, missing_extra
-from turnlog.log.analytics_scope import Scope
 from turnlog.log.base import Base
 from turnlog.store import read
+from turnlog.store.queries.scope import Scope
 
 Format = Literal["jsonl", "atif", "otlp", "parquet"]
 View = Literal["model_calls", "tool_calls", "runs", "events"]

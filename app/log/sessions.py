@@ -8,12 +8,12 @@ from turnlog.events import ModelDelta, ModelRequested, Record
 from turnlog.events.base import EVENT_TYPES
 from turnlog.events.errors import DamagedLogError, InputError
 from turnlog.log.base import Base
-from turnlog.log.sessions_list import SessionInfo, list_sessions
 from turnlog.projections.requests import render
 from turnlog.projections.requests.diff import RequestDiff, request_diff
 from turnlog.projections.session.state import SessionState
 from turnlog.projections.transcript.snapshot import Snapshot, snapshot
 from turnlog.store import read
+from turnlog.store.queries.sessions import SessionInfo, list_sessions
 from turnlog.store.writing.appender import Session, check_name
 
 POLL_SECONDS = 0.05

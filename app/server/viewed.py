@@ -6,13 +6,13 @@ import msgspec
 
 from turnlog import events as ev
 from turnlog.log import Log
-from turnlog.log.sessions_list import SessionInfo, session_info
 from turnlog.projections.session.state import SessionState
 from turnlog.projections.session.work import ModelCall
 from turnlog.projections.transcript.conversation import Turn, conversation, turn
 from turnlog.projections.transcript.highlights import Highlight
 from turnlog.projections.transcript.timeline import Outliner, Span, spans
 from turnlog.store import read
+from turnlog.store.queries.sessions import SessionInfo, session_info
 from turnlog.store.writing.appender import Session
 
 PAGE_EVENTS = 200  # deltas aside

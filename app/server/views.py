@@ -8,12 +8,12 @@ import msgspec
 from aiohttp import web
 
 from turnlog.events.errors import InputError
-from turnlog.log.sessions_list import Status
 from turnlog.projections.machine import PHASES, TABLE
 from turnlog.projections.transcript.timeline import Outline, Outliner
 from turnlog.server.readers import Readers
 from turnlog.server.viewed import ViewedLog
 from turnlog.server.wire import SESSION, Refusal, answer, whole_number
+from turnlog.store.queries.sessions import Status
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 KEPT_OUTLINES = 4

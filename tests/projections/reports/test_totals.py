@@ -116,7 +116,7 @@ def test_tool_groupings_add_up(each_log):
 
 def test_pages_lose_and_repeat_nothing(each_log, monkeypatch):
     whole = each_log.usage("session,model"), each_log.tool_usage()
-    monkeypatch.setattr("turnlog.log.analytics_scope.PAGE", 1)
+    monkeypatch.setattr("turnlog.store.queries.scope.PAGE", 1)
     assert (each_log.usage("session,model"), each_log.tool_usage()) == whole
 
 

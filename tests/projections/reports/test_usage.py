@@ -11,8 +11,8 @@ from support.cli import turnlog as cli
 from support.spending import append, at, delegate, spend
 from turnlog import InputError
 from turnlog import events as ev
-from turnlog.log.analytics_sources import MODEL_CALLS
 from turnlog.projections.reports.periods import labels, milliseconds, offsets, zone_named
+from turnlog.store.queries.usage import MODEL_CALLS
 from turnlog.testing import Call, Reply
 
 

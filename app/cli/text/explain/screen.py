@@ -12,10 +12,10 @@ from turnlog.cli.hints import Hints
 from turnlog.cli.text.explain import phrases
 from turnlog.cli.text.plain import counted, duration, one_line, spent, when
 from turnlog.cli.text.styles import STYLES, styled
-from turnlog.log.debugging_failures import RecentFailures
 from turnlog.projections.diagnosis.context import Compaction, Window
 from turnlog.projections.diagnosis.failures import Failure
 from turnlog.projections.diagnosis.story import Explanation, RunStory
+from turnlog.store.queries.failures import RecentFailures
 
 T = TypeVar("T")
 SHOWN = 3  # of each kind, without --full

@@ -7,7 +7,7 @@ from rich.cells import cell_len
 from turnlog.cli.common import console
 from turnlog.cli.text.plain import cost_of, one_line, when
 from turnlog.cli.text.styles import STYLES, styled
-from turnlog.log.sessions_list import SessionInfo
+from turnlog.store.queries.sessions import SessionInfo
 
 _NUMBERS = ("calls", "failed", "cost")
 _SPARE = ("calls", "failed", "updated")  # left out in this order, on a narrow screen

@@ -6,10 +6,10 @@ from typing import Literal
 import msgspec
 
 from turnlog.events import CallImported, MessageImported
-from turnlog.log.sessions_list import moment
 from turnlog.projections.requests.excerpts import excerpt
 from turnlog.store import read
 from turnlog.store.database import Database
+from turnlog.store.queries.sessions import moment
 
 RECENT_MS = 7 * 86_400_000
 

@@ -9,12 +9,12 @@ from typing import Any
 import msgspec
 
 from turnlog.events.errors import InputError
-from turnlog.log.analytics_sources import Source
 from turnlog.projections.reports import periods
 from turnlog.projections.reports.rollup import Origin, Owner, Place, Rollup
 from turnlog.projections.reports.spend import Tally
 from turnlog.store import read
 from turnlog.store.database import Database
+from turnlog.store.queries.usage import Source
 
 PAGE = 128  # sessions
 Key = tuple[str | None, ...]

@@ -5,10 +5,10 @@ from math import fsum
 
 from turnlog.core.models.catalog import describe
 from turnlog.events import Rates, Tokens
-from turnlog.log.analytics_scope import Scope
 from turnlog.projections.reports.cache import misses as cache
 from turnlog.store import read
 from turnlog.store.database import Database
+from turnlog.store.queries.scope import Scope
 
 _ACTIVE = "SELECT DISTINCT session FROM proj_model_calls WHERE started >= ? AND started < ?"
 _CACHING = "SELECT DISTINCT model FROM proj_model_calls WHERE cache_read > 0 OR cache_write > 0"
