@@ -1,15 +1,283 @@
-"""Working with a log, with no model and no event loop."""
+"""Working with a log, with no model and no event loop.
 
-from turnlog.log.analytics import Analytics
-from turnlog.log.debugging import Debugging
-from turnlog.log.exporting import Exporting
-from turnlog.log.importing import Importing
-from turnlog.log.upkeep import Upkeep
-from turnlog.store.database import Location
+`Log` only hands on: to `store/queries/`, the rest of the store, the importers and the exporters.
+What few commands need is imported in its method, so that the others start quickly.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+from turnlog.events import Record
+from turnlog.events.errors import InputError
+from turnlog.exporters.formats import Exported, FormatName, Output, View
+from turnlog.importers.result import ImportResult, unless_all_failed
+from turnlog.projections.diagnosis.story import Explanation
+from turnlog.projections.reports.periods import Moment
+from turnlog.projections.reports.spend import ToolReport, UsageReport
+from turnlog.projections.requests.diff import RequestDiff
+from turnlog.projections.transcript.snapshot import Snapshot
+from turnlog.store import read
+from turnlog.store.database import Database, Location
+from turnlog.store.opening import connect, resolve
+from turnlog.store.queries.events import follow_events, select_events
+from turnlog.store.queries.failures import RecentFailures, recent_failures
+from turnlog.store.queries.history import explain_session, saw_redacted_content, snapshot_at
+from turnlog.store.queries.requests import diff_request, rebuild_request
+from turnlog.store.queries.scope import Filters
+from turnlog.store.queries.sessions import SessionInfo, list_sessions
+from turnlog.store.queries.usage import tool_report, usage_report
+from turnlog.store.queries.user_sql import run_user_sql
+
+if TYPE_CHECKING:
+    from turnlog.core.models.catalog import ModelSettings
+    from turnlog.core.policy.replay import ReplayCheck
+    from turnlog.projections.reports.cache.misses import CacheReport
+    from turnlog.store.redact.log import Redaction
+    from turnlog.store.upkeep.prune import Pruning
+    from turnlog.store.verify.log import Verification
+
+PathName = str | os.PathLike[str]
+Progress = Callable[[int, int], None]  # is told the work done, and the work in all
 
 
-class Log(Debugging, Analytics, Upkeep, Importing, Exporting):
+def _silent(done: int, total: int) -> None:
+    pass
+
+
+class Log:
     """An open log. Each command that needs no model has a method here."""
+
+    def __init__(self, db: Location | None = None, *, create: bool = False) -> None:
+        """Opens the log as `turnlog.open` does."""
+        self._location = resolve(db)
+        if create:
+            connect(self._location, "create").close()
+        self._db = connect(self._location, "read")
+
+    def __enter__(self) -> Self:
+        """Gives the log itself, which is already open."""
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """Closes the log."""
+        self.close()
+
+    def close(self) -> None:
+        """Closes the connection to the database."""
+        self._db.close()
+
+    # Reading sessions
+
+    def sessions(
+        self,
+        *,
+        status: str | None = None,
+        search: str | None = None,
+        tag: str | None = None,
+        model: str | None = None,
+        limit: int | None = None,
+    ) -> list[SessionInfo]:
+        """The sessions, latest activity first. `search` reads names, messages, calls, results."""
+        return list_sessions(self._db, status, search, tag, model, limit)
+
+    def events(
+        self,
+        session: str,
+        *,
+        after: int = 0,
+        run: str | None = None,
+        types: str | Iterable[str] = (),
+        deltas: bool = True,
+    ) -> Iterator[Record]:
+        """The session's events in order. A fork's begin with those that it inherited.
+
+        `run` is a run's id or its start. A type is a name, or a family such as "tool".
+        """
+        return select_events(self._db, session, after, run, types, deltas)
+
+    def follow(
+        self,
+        session: str,
+        *,
+        after: int = 0,
+        run: str | None = None,
+        types: str | Iterable[str] = (),
+        deltas: bool = True,
+        until_idle: bool = False,
+    ) -> Iterator[Record]:
+        """`events`, then each new one that any process commits.
+
+        It never ends, or with `until_idle` once no process is working on the session.
+        """
+        return follow_events(self._db, session, after, run, types, deltas, until_idle)
+
+    def show(self, session: str, *, at: int | None = None) -> Snapshot:
+        """The state and the context after event `at`, by default the last."""
+        return snapshot_at(self._db, session, at)
+
+    def messages(self, session: str, *, at: int | None = None) -> list[dict[str, Any]]:
+        """The conversation as the model would next see it, in OpenAI's chat form."""
+        return self.show(session, at=at).messages
+
+    def request(self, session: str, call: int | None = None) -> dict[str, Any]:
+        """The Nth request, from 1, or else the last, as it was handed to the transport."""
+        return rebuild_request(self._db, session, call)
+
+    def request_diff(self, session: str, call: int | None = None) -> RequestDiff:
+        """What changed since the request before, and which event changed it.
+
+        A request that follows a summary's is compared with the last one that was no summary's.
+        """
+        return diff_request(self._db, session, call)
+
+    # Debugging
+
+    def explain(self, session: str) -> Explanation:
+        """The story of the session's runs: what failed, what was done, what fills the window."""
+        return explain_session(self._db, session)
+
+    def failures(self, *, since: Moment | None = None) -> RecentFailures:
+        """Failures of all sessions, grouped. By default, of the week up to the latest one."""
+        return recent_failures(self._db, since)
+
+    def check_replay(self, session: str) -> "ReplayCheck":
+        """Makes every decision and request digest again, with no network and no tool."""
+        from turnlog.core.policy.replay import check_replay
+
+        with self._db.snapshot():
+            found = read.get_session(self._db, session)
+            records = read.records(self._db, found, deltas=False)
+            return check_replay(records, found.head, saw_redacted_content(self._db, found))
+
+    def fork(self, session: str, *, at: int | None = None, name: str | None = None) -> SessionInfo:
+        """A new session whose history is this one's up to event `at`, by default the last."""
+        from turnlog.store.fork import fork_session
+
+        return fork_session(self._db, self._location, session, at, name)
+
+    # Analysing
+
+    def usage(self, by: str | Sequence[str] = (), **filters: Unpack[Filters]) -> UsageReport:
+        """Tokens, cost and speed, by day, week, month, model, provider, session, run, tag, purpose.
+
+        Rows come in order of time if they have one, and otherwise the most costly first.
+        """
+        return usage_report(self._db, by, **filters)
+
+    def tool_usage(self, by: str | Sequence[str] = (), **filters: Unpack[Filters]) -> ToolReport:
+        """Each tool's calls, errors, time and result tokens, also by period, session, run, tag."""
+        return tool_report(self._db, by, **filters)
+
+    def cache_misses(self, **filters: Unpack[Filters]) -> "CacheReport":
+        """The calls that paid again for tokens which the cache could have held, and why."""
+        from turnlog.core.models.catalog import rates_for
+        from turnlog.store.queries.cache import cache_report
+
+        return cache_report(self._db, rates_for, **filters)
+
+    def sql(self, query: str) -> list[dict[str, Any]]:
+        """The rows of one statement that only reads. docs/sql.md describes the views."""
+        columns, rows = self.sql_rows(query)
+        return [dict(zip(columns, row, strict=True)) for row in rows]
+
+    def sql_rows(self, query: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
+        """`sql` for a large result: the names of the columns, and the rows as they are read."""
+        return run_user_sql(self._db, query)
+
+    # Importing and exporting
+
+    def import_(
+        self,
+        paths: PathName | Iterable[PathName],
+        *,
+        models: "Mapping[str, ModelSettings] | None" = None,
+        progress: Progress | None = None,
+    ) -> ImportResult:
+        """Imports what the log does not have yet from transcripts, exports and folders of them.
+
+        A file that cannot be imported is named in the result and stops no other. If that leaves
+        none, this raises InputError. `models` gives prices of your own, as it does to an Agent.
+        """
+        from turnlog.importers.job import Job
+        from turnlog.importers.sources import files_under
+
+        files = files_under([paths] if isinstance(paths, str | os.PathLike) else paths)
+        with self._writing() as db:
+            return unless_all_failed(Job(db, models or {}, progress or _silent).run(files))
+
+    def export(
+        self,
+        output: Output,
+        format: FormatName = "jsonl",
+        *,
+        session: str | Sequence[str] | None = None,
+        view: View | None = None,
+        content: bool = False,
+    ) -> Exported:
+        """Writes the log, or the named sessions with those of their sub-agents.
+
+        `output` is a path or a binary stream, or for otlp an endpoint's URL. `view` picks the rows
+        of a Parquet file, and `content` adds prompts, replies and tool results to spans.
+        """
+        from turnlog.exporters.export import export
+
+        return export(self._db, self._location, output, format, session, view, content)
+
+    # Upkeep
+
+    def verify(
+        self, session: str | None = None, head: str | None = None, *, progress: Progress = _silent
+    ) -> "Verification":
+        """Checks one session or all. With `head`, also that the log has only grown since."""
+        from turnlog.store.verify.log import verify
+
+        return verify(self._db, session, head, progress)
+
+    def redact(self, text: str, *, progress: Progress = _silent) -> "Redaction":
+        """Removes a secret everywhere. Unless the result is `ok`, some of it is left."""
+        from turnlog.store.redact.log import redact_text
+        from turnlog.store.redact.text import Secret
+
+        secret = Secret(text)
+        with self._writing() as db:
+            return redact_text(db, secret, progress)
+
+    def redact_session(
+        self, session: str | Iterable[str], *, progress: Progress = _silent
+    ) -> "Redaction":
+        """Erases all that was said in each session's own events. Its shape and usage stay."""
+        from turnlog.store.redact.log import erase_sessions
+
+        if isinstance(session, str) or not isinstance(session, Iterable):
+            session = [session]
+        if not (names := list(session)):
+            raise InputError("name at least one session to erase")
+        with self._writing() as db:
+            return erase_sessions(db, names, progress)
+
+    def prune(self, older_than: str | timedelta, *, progress: Progress = _silent) -> "Pruning":
+        """Drops the deltas of calls that ended at least that long ago, such as "30d"."""
+        from turnlog.projections.reports.ages import seconds_of
+        from turnlog.store.upkeep.prune import prune
+        from turnlog.store.writing.appender import now
+
+        ended_by = max(now() - round(seconds_of(older_than) * 1000), -1)
+        with self._writing() as db:
+            return prune(db, ended_by, progress)
+
+    def rebuild(self, *, progress: Progress = _silent) -> int:
+        """Makes every projection anew from the events. Gives the number of sessions."""
+        from turnlog.store.upkeep.rebuild import rebuild
+
+        with self._writing() as db:
+            return rebuild(db, progress)
+
+    def _writing(self) -> closing[Database]:
+        """A second connection, for the few methods that write."""
+        return closing(connect(self._location, "write"))
 
 
 def open(db: Location | None = None, *, create: bool = False) -> Log:

@@ -8,22 +8,21 @@ import msgspec
 
 from turnlog import events as ev
 from turnlog.events.base import iso_time
+from turnlog.exporters.selection import Selection
 from turnlog.exporters.steps import Step, Steps, ToolUse
 from turnlog.projections.session.usage import Usage, count_call, count_tokens
 from turnlog.store import read
-from turnlog.store.database import Database
 from turnlog.store.writing.appender import Session
 
 SCHEMA = "ATIF-v1.8"
 Json = dict[str, Any]
 
 
-def write_atif(
-    db: Database, sessions: Sequence[Session], parents: Mapping[str, str], stream: IO[bytes]
-) -> None:
+def write(selection: Selection, stream: IO[bytes]) -> int:
     """A line for each trajectory. A sub-agent's session stands inside its parent's."""
+    db, parents = selection.db, selection.rollup.parent_sessions()
     children: dict[str | None, list[Session]] = {}
-    for session in sessions:
+    for session in selection.sessions:
         children.setdefault(parents.get(session.name), []).append(session)
     ours = version("turnlog")
 
@@ -39,6 +38,7 @@ def write_atif(
 
     for session in children.get(None, ()):
         stream.write(msgspec.json.encode(trajectory(session)[0]) + b"\n")
+    return len(selection.sessions)
 
 
 def _trajectory(name: str, steps: Steps, callers: Mapping[str, list[Json]], ours: str) -> Json:

@@ -1,6 +1,6 @@
 """Whole sessions as JSON lines, with all that `verify` needs. `import` reads them back."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from heapq import merge
 from operator import itemgetter
 from typing import IO, Any
@@ -9,6 +9,7 @@ import msgspec
 
 from turnlog.events import codec
 from turnlog.events.deltas import piece_to_event
+from turnlog.exporters.selection import Selection
 from turnlog.store import exchange, read
 from turnlog.store.blobs import image_keys, may_hold_images
 from turnlog.store.database import Database
@@ -17,16 +18,16 @@ from turnlog.store.writing.appender import Session
 _COLUMNS = "seq, time, type, run, state, data, salt, digest, chain"
 
 
-def write_jsonl(db: Database, sessions: Iterable[Session], stream: IO[bytes]) -> int:
+def write(selection: Selection, stream: IO[bytes]) -> int:
     """Gives the number of sessions written.
 
     A fork brings its ancestors whole, since a later event of theirs may vouch for a redaction.
     """
-    encode = msgspec.json.Encoder().encode
+    db, encode = selection.db, msgspec.json.Encoder().encode
     with db.snapshot():
         known = {session.id: session for session in read.all_sessions(db)}
         wanted: set[int | None] = set()
-        for given in sessions:
+        for given in selection.sessions:
             key = given.id
             while key in known and key not in wanted:
                 wanted.add(key)

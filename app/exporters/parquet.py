@@ -6,6 +6,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from turnlog.exporters.selection import Selection
 from turnlog.store.database import Database
 from turnlog.store.writing.appender import Session
 
@@ -32,14 +33,16 @@ _TYPES: dict[str, pa.DataType] = {
 }
 
 
-def write_parquet(db: Database, sessions: Iterable[Session], view: str, stream: IO[bytes]) -> None:
+def write(selection: Selection, stream: IO[bytes]) -> int:
+    view = selection.view or "model_calls"
     names = _COLUMNS[view].split()
     schema = pa.schema([(name, _TYPES.get(name, pa.string())) for name in names])
     with pq.ParquetWriter(stream, schema, compression="zstd") as writer:
-        for rows in _batches(db, sessions, view, names):
+        for rows in _batches(selection.db, selection.sessions, view, names):
             columns = zip(zip(*rows, strict=True), schema.types, strict=True)
             arrays = [pa.array(values, kind) for values, kind in columns]
             writer.write_batch(pa.record_batch(arrays, schema=schema))
+    return len(selection.sessions)
 
 
 def _batches(

@@ -8,15 +8,15 @@ from turnlog.events import ModelDelta, codec
 from turnlog.events.deltas import event_to_piece
 from turnlog.events.errors import InputError, StoreError
 from turnlog.importers.lines import Lines, parser
-from turnlog.store import exchange, read
+from turnlog.store import exchange
 from turnlog.store.database import Database
+from turnlog.store.queries.copying import add_rows, add_session
 from turnlog.store.upkeep.rebuild import rebuild
 from turnlog.store.verify.log import verify
 from turnlog.store.writing.appender import check_name
-from turnlog.store.writing.commit import INSERT_DELTAS, INSERT_EVENTS, run_for_rows, write_blobs
+from turnlog.store.writing.commit import write_blobs
 
 BATCH = 1024 * 1024  # characters
-ADD_SESSION = "INSERT INTO log_sessions (name, head, parent, forked_at) VALUES (?, ?, ?, ?)"
 
 
 class _NewerFormatError(Exception):
@@ -88,8 +88,8 @@ class _Loader:
                 raise _NewerFormatError(version)
             case exchange.SessionLine(name, head, parent, forked_at):
                 parent_id = None if parent is None else self._id(parent)
-                self._db.execute(ADD_SESSION, (check_name(name), head, parent_id, forked_at))
-                self._ids[name] = read.get_session(self._db, name).id
+                added = add_session(self._db, check_name(name), head, parent_id, forked_at)
+                self._ids[name] = added.id
             case exchange.EventLine() as line:
                 header = (
                     self._id(line.session),
@@ -114,8 +114,7 @@ class _Loader:
             self.flush()
 
     def flush(self) -> None:
-        run_for_rows(self._db, INSERT_EVENTS, self._events)
-        run_for_rows(self._db, INSERT_DELTAS, self._deltas)
+        add_rows(self._db, self._events, self._deltas)
         self._events, self._deltas, self._waiting = [], [], 0
 
     def _id(self, name: str) -> int | None:

@@ -12,11 +12,11 @@ from turnlog.projections.session.context import Entry
 from turnlog.projections.session.state import SessionState
 from turnlog.store import chain, read
 from turnlog.store.database import Database, Release
+from turnlog.store.queries.imports import source_formats
+from turnlog.store.queries.sessions import has_own_run
 from turnlog.store.writing.appender import Appender, Session, check_name
 from turnlog.store.writing.commit import commit
 
-_FORMAT = "SELECT format FROM proj_imports WHERE session = ?"
-_HAS_RUN = "SELECT 1 FROM proj_runs WHERE session = ? LIMIT 1"
 _FORGOTTEN = Message("user")
 
 
@@ -45,8 +45,7 @@ class Family:
 
     def _next_free(self) -> str:
         while session := read.find_session(self._db, name := next(self._names)):
-            formats = [row[0] for row in self._db.query(_FORMAT, (session.id,))]
-            if formats == [self._transcript.origin.format]:
+            if source_formats(self._db, session) == [self._transcript.origin.format]:
                 self._load(session)
             elif name == self._transcript.name:
                 raise InputError(f"the name {name!r} is taken by a session with other history")
@@ -71,7 +70,7 @@ class Family:
         if place and self.tips[place.session] == place.seq:
             self._lock(place.session)
             session = read.get_session(self._db, place.session)
-            if not self._db.query(_HAS_RUN, (session.id,)):
+            if not has_own_run(self._db, session):
                 return self.existing(place.session)
         name = self._free
         self._lock(name)
@@ -100,7 +99,7 @@ class Family:
         return Appender(Session(name, None, place.seq, parent.id, place.seq), state, link)
 
     def _fold(self, session: Session, until: int) -> SessionState:
-        if self._db.query(_HAS_RUN, (session.id,)):
+        if has_own_run(self._db, session):
             return read.fold(self._db, session, until)
         state = SessionState()
         for record in read.walk(self._db, session, state, until):

@@ -1,9 +1,8 @@
 """Which calls the log already counts, so that one that appears again counts once."""
 
 from collections.abc import Mapping
-from itertools import count, islice, takewhile
+from itertools import count, takewhile
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from turnlog.core.models.catalog import ModelSettings, describe
@@ -11,25 +10,11 @@ from turnlog.events import ImportedCall
 from turnlog.importers.transcript import Transcript
 from turnlog.importers.values import total
 from turnlog.store.database import Database
+from turnlog.store.queries import imports
+from turnlog.store.queries.imports import CountedCall
+from turnlog.store.queries.sessions import last_seqs
 
-IDS_PER_QUERY = 256
 _PRICED_AS = {"google": "gemini", "openai-codex": "openai", "amazon-bedrock": "bedrock"}
-_COUNTED = """SELECT c.source_id, s.name, c.seq, c.source_request,
-    coalesce(c.input + c.output + c.cache_read + c.cache_write, -1), i.copied_from
-FROM proj_model_calls c JOIN log_sessions s ON s.id = c.session
-JOIN proj_imports i ON i.session = c.session WHERE """
-_IMPORTS = "proj_imports i JOIN log_sessions s ON s.id = i.session"
-_COPIED_FROM = f"SELECT i.copied_from FROM {_IMPORTS} WHERE s.name = ?"
-_COPIES = f"SELECT s.name FROM {_IMPORTS} WHERE i.copied_from = ?"
-_EXISTS = "SELECT 1 FROM log_sessions WHERE name = ?"
-
-
-class Counted(Struct, gc=False):
-    session: str
-    seq: int
-    request: str
-    tokens: int  # -1: not recorded
-    copied_from: str | None  # of its session
 
 
 class Ledger:
@@ -38,18 +23,16 @@ class Ledger:
     def __init__(self, db: Database, transcript: Transcript) -> None:
         self._db = db
         self._name, self._copied_from = transcript.name, transcript.origin.copied_from
-        self._counted: dict[str, list[Counted]] = {}
+        self._counted: dict[str, list[CountedCall]] = {}
         self._originals: dict[str, str] = {}
         if transcript.unique_call_ids:
-            column, keys = "c.source_id", iter({n.call.id for n in transcript.nodes if n.call})
+            found = imports.calls_with_ids(db, {n.call.id for n in transcript.nodes if n.call})
         else:
-            column, keys = "c.source_id IS NOT NULL AND s.name", iter(self._relatives())
-        while group := list(islice(keys, IDS_PER_QUERY)):
-            marks = ",".join("?" * len(group))
-            for call_id, *row in db.query(f"{_COUNTED} {column} IN ({marks})", group):
-                self._counted.setdefault(call_id, []).append(Counted(*row))
+            found = imports.calls_in_sessions(db, self._relatives())
+        for call_id, counted in found:
+            self._counted.setdefault(call_id, []).append(counted)
 
-    def find(self, call: ImportedCall) -> Counted | None:
+    def find(self, call: ImportedCall) -> CountedCall | None:
         candidates = self._counted.get(call.id)
         if not candidates:
             return None
@@ -66,18 +49,17 @@ class Ledger:
                     return counted
         return None
 
-    def improves(self, call: ImportedCall, counted: Counted) -> bool:
+    def improves(self, call: ImportedCall, counted: CountedCall) -> bool:
         """The original's figures win over a repetition's, and otherwise the larger ones."""
         if call.request and counted.request and call.request != counted.request:
             return self._copied_from is None and total(call.usage) != counted.tokens
         return total(call.usage) > counted.tokens
 
-    def unreported_at(self, session: str, seq: int) -> Counted | None:
-        sql = f"{_COUNTED} s.name = ? AND c.seq = ? AND c.input IS NULL"
-        return next((Counted(*row[1:]) for row in self._db.query(sql, (session, seq))), None)
+    def unreported_at(self, session: str, seq: int) -> CountedCall | None:
+        return imports.unreported_call(self._db, session, seq)
 
     def add(self, call: ImportedCall, session: str, seq: int) -> None:
-        counted = Counted(session, seq, call.request, total(call.usage), self._copied_from)
+        counted = CountedCall(session, seq, call.request, total(call.usage), self._copied_from)
         self._counted.setdefault(call.id, []).append(counted)
 
     def _relatives(self) -> set[str]:
@@ -87,9 +69,10 @@ class Ledger:
         while waiting:
             if (name := waiting.pop()) not in found:
                 found.add(name)
-                waiting += [row[0] for row in self._db.query(_COPIES, (name,))]
+                waiting += imports.copies_of(self._db, name)
         branches = (f"{original}~{number}" for number in count(2))
-        return found | set(takewhile(lambda name: self._db.query(_EXISTS, (name,)), branches))
+        # Not find_session, which would refuse a name that its number makes too long.
+        return found | set(takewhile(lambda name: last_seqs(self._db, [name]), branches))
 
     def _original(self, name: str) -> str:
         if name not in self._originals:
@@ -102,7 +85,7 @@ class Ledger:
     def _source_of(self, name: str) -> str | None:
         if name == self._name:
             return self._copied_from
-        return next((row[0] for row in self._db.query(_COPIED_FROM, (name,))), None)
+        return imports.copied_from(self._db, name)
 
 
 def priced(call: ImportedCall, settings: Mapping[str, ModelSettings]) -> ImportedCall:

@@ -2,25 +2,14 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
-from itertools import islice
-from typing import Any
 
 from turnlog.events.errors import DamagedLogError, InputError
-from turnlog.importers.archive import ADD_SESSION
 from turnlog.store import read
 from turnlog.store.database import Database
+from turnlog.store.queries.copying import add_session, extend_session
 from turnlog.store.verify.session import SessionCheck
 from turnlog.store.writing.appender import Session
-from turnlog.store.writing.commit import (
-    INSERT_DELTAS,
-    INSERT_EVENTS,
-    run_for_rows,
-    write_blobs,
-    write_rows,
-)
-
-_COLUMNS = "seq, time, type, run, state, salt, digest, chain, data"
-_NOTES = "SELECT seq FROM log_events WHERE session = ? AND seq > ? AND type = ? LIMIT 1"
+from turnlog.store.writing.commit import write_blobs, write_rows
 
 
 def merge(export: Database, db: Database) -> dict[str, int]:
@@ -33,10 +22,7 @@ def merge(export: Database, db: Database) -> dict[str, int]:
             local = read.find_session(db, session.name)
             if local is None:
                 parent = read.get_session(db, names[session.parent]).id if session.parent else None
-                db.execute(
-                    ADD_SESSION, (session.name, session.forked_at, parent, session.forked_at)
-                )
-                local = read.get_session(db, session.name)
+                local = add_session(db, session.name, session.forked_at, parent, session.forked_at)
             else:
                 _require_same_history(export, session, db, local)
                 if session.head > local.head:
@@ -60,15 +46,7 @@ def _require_same_history(export: Database, session: Session, db: Database, loca
 def _extend(export: Database, session: Session, db: Database, local: Session) -> Iterable[str]:
     """Gives the keys of the session's images."""
     assert local.id is not None
-    span = local.head, session.head
-    _copy(db, INSERT_EVENTS, local.id, read.event_rows(export, session, *span, _COLUMNS))
-    _copy(db, INSERT_DELTAS, local.id, read.delta_rows(export, session, *span))
-    if export.query(_NOTES, (session.id, local.head, "log.pruned")):
-        kept = export.query("SELECT min(seq) FROM log_deltas WHERE session = ?", (session.id,))
-        pruned = local.id, kept[0][0] or session.head
-        db.execute("DELETE FROM log_deltas WHERE session = ? AND seq < ?", pruned)
-    db.execute("UPDATE log_sessions SET head = ? WHERE id = ?", (session.head, local.id))
-    local.head = session.head
+    extend_session(db, local, export, session)
     check = SessionCheck(db, local)
     try:
         for _ in check.steps():
@@ -80,9 +58,3 @@ def _extend(export: Database, session: Session, db: Database, local: Session) ->
         ) from None
     write_rows(db, [(local.id, check.rows)])
     return check.images
-
-
-def _copy(db: Database, insert: str, session_id: int, rows: Iterable[Any]) -> None:
-    rows = iter(rows)
-    while page := [(session_id, *row) for row in islice(rows, read.EVENT_PAGE)]:
-        run_for_rows(db, insert, page)

@@ -5,6 +5,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from turnlog.events.codec import clean_text
+from turnlog.events.errors import InputError
 
 
 class SkippedLine(Struct, frozen=True):
@@ -28,6 +29,17 @@ class ImportResult(Struct):
     left_out: dict[str, int] = {}  # records that hold no conversation, by type
     unknown: list[FileProblem] = []  # files of no known format
     refused: list[FileProblem] = []  # files that could not be imported
+
+
+def unless_all_failed(result: ImportResult) -> ImportResult:
+    """Gives the result, or raises InputError with its first problem if nothing was imported."""
+    if result.files or result.changed:
+        return result
+    problems = result.refused + result.unknown
+    if not problems:
+        raise InputError("there are no files to import")
+    others = f" (and {len(problems) - 1:,} more not imported)" if problems[1:] else ""
+    raise InputError(f"cannot import {problems[0].path}: {problems[0].reason}{others}")
 
 
 def shown(path: Path) -> str:

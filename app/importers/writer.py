@@ -7,11 +7,12 @@ from msgspec.structs import replace
 from turnlog import events as ev
 from turnlog.core.models.catalog import ModelSettings
 from turnlog.importers.family import Family, Place
-from turnlog.importers.ledger import Counted, Ledger, priced
+from turnlog.importers.ledger import Ledger, priced
 from turnlog.importers.stash import Spilled
 from turnlog.importers.transcript import ROOT, Content, Node, Transcript
 from turnlog.importers.values import total
 from turnlog.store.database import Database
+from turnlog.store.queries.imports import CountedCall
 from turnlog.store.writing.appender import Appender
 
 COMMIT_SIZE = 4 * 1024 * 1024  # characters
@@ -127,11 +128,11 @@ class TranscriptWriter:
             return None, False
         return priced(call, self._prices), False
 
-    def _improve(self, call: ev.ImportedCall, counted: Counted) -> None:
+    def _improve(self, call: ev.ImportedCall, counted: CountedCall) -> None:
         if self._ledger.improves(call, counted):
             self._correct(call, counted)
 
-    def _correct(self, call: ev.ImportedCall, counted: Counted) -> None:
+    def _correct(self, call: ev.ImportedCall, counted: CountedCall) -> None:
         appender = self.family.existing(counted.session)
         correction = ev.CallImported(priced(call, self._prices), replaces=counted.seq)
         appender.append(correction, appender.state.time)

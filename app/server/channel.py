@@ -13,6 +13,9 @@ from turnlog.events import ApprovalDecided, Mode, Record
 from turnlog.events.errors import InputError, StoreError
 from turnlog.server.readers import Readers
 from turnlog.server.wire import SESSION, Refusal, answer, body, session_of
+from turnlog.store import read
+from turnlog.store.fork import fork_session
+from turnlog.store.queries.history import awaited_approval
 
 if TYPE_CHECKING:
     from turnlog.agent import Agent
@@ -93,9 +96,12 @@ class Channel:
 
         service, session = self._writer(), session_of(request)
         decision = await body(request, Decision)
-        if await self._readers.ask(session, lambda log: log.awaited(session)) != decision.request:
+        awaited = await self._readers.ask(session, lambda db: awaited_approval(db, session))
+        if awaited != decision.request:
             raise Refusal(409, f"event {decision.request} is not a request that waits for approval")
-        state = await self._readers.ask(session, lambda log: log.fold(session))
+        state = await self._readers.ask(
+            session, lambda db: read.fold(db, read.get_session(db, session))
+        )
         if problem := takeover.other_setup(state, service.setup):
             advice = "decide it with turnlog resume, which goes on with the run's own"
             raise Refusal(409, f"{problem} than this server; {advice}")
@@ -118,7 +124,7 @@ class Channel:
 
     async def _abort(self, request: web.Request) -> web.Response:
         agent, session = self._writer().agent, session_of(request)
-        await self._readers.ask(session, lambda log: None)
+        await self._readers.ask(session, lambda db: None)
         run = (await body(request, Abort)).run if request.can_read_body else None
         aborted = await asyncio.shield(self._detach(agent.abort(session, run=run)))
         return answer({"session": session, "aborted": aborted})
@@ -126,8 +132,9 @@ class Channel:
     async def _fork(self, request: web.Request) -> web.Response:
         self._writer()
         session, fork = session_of(request), await body(request, Fork)
+        location = self._readers.location
         made = await self._readers.ask(
-            session, lambda log: log.fork(session, at=fork.at, name=fork.name), slow=True
+            session, lambda db: fork_session(db, location, session, fork.at, fork.name), slow=True
         )
         return answer(made, 201)
 

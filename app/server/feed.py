@@ -13,12 +13,12 @@ from turnlog.server.wire import Refusal, session_of, whole_number
 from turnlog.store import read
 from turnlog.store.backend import Backend
 from turnlog.store.database import Database
+from turnlog.store.queries.sessions import BATCH, last_seqs
 
 PAGE_EVENTS = 256
 PAGE_BYTES = 2**16  # a page ends with the event that reaches this size
 KEEP_ALIVE_SECONDS = 15
 RETRY_SECONDS = 0.5
-NAMES_PER_QUERY = 500
 
 Page = tuple[bytes, int]  # frames, and the cursor after them
 
@@ -64,7 +64,7 @@ class Feed:
         name = session_of(request)
         last = request.headers.get("Last-Event-ID") or request.query.get("after", "0")
         cursor = whole_number(last.strip(), "Last-Event-ID")
-        head = (await self._backend.read(partial(_heads, [name]))).get(name, 0)
+        head = (await self._backend.read(partial(last_seqs, names=[name]))).get(name, 0)
         if not (head or self._awaits_sessions):
             raise Refusal(404, f"there is no session {name!r}")
         if cursor > head:
@@ -121,16 +121,11 @@ class Feed:
         return await asyncio.shield(followed.pages[cursor])
 
     async def _look(self, names: list[str]) -> None:
-        for start in range(0, len(names), NAMES_PER_QUERY):
-            some = names[start : start + NAMES_PER_QUERY]
-            for name, head in (await self._backend.read(partial(_heads, some))).items():
+        for start in range(0, len(names), BATCH):
+            some = names[start : start + BATCH]
+            for name, head in (await self._backend.read(partial(last_seqs, names=some))).items():
                 if followed := self._followed.get(name):
                     followed.move(head)
-
-
-def _heads(names: list[str], db: Database) -> dict[str, int]:
-    marks = ", ".join("?" * len(names))
-    return dict(db.query(f"SELECT name, head FROM log_sessions WHERE name IN ({marks})", names))
 
 
 def _read_page(name: str, cursor: int, db: Database) -> Page:

@@ -1,4 +1,4 @@
-"""The routes that read. Each is a question to the log, whose answer goes out as JSON."""
+"""The routes that read. Each asks one of the store's queries, whose answer goes out as JSON."""
 
 from collections.abc import Callable
 from heapq import nlargest
@@ -7,13 +7,20 @@ from typing import Any, get_args
 import msgspec
 from aiohttp import web
 
+from turnlog.core.models.catalog import rates_for
 from turnlog.events.errors import InputError
 from turnlog.projections.machine import PHASES, TABLE
 from turnlog.projections.transcript.timeline import Outline, Outliner
 from turnlog.server.readers import Readers
-from turnlog.server.viewed import ViewedLog
 from turnlog.server.wire import SESSION, Refusal, answer, whole_number
-from turnlog.store.queries.sessions import Status
+from turnlog.store.database import Database
+from turnlog.store.queries import pages
+from turnlog.store.queries.cache import cache_report
+from turnlog.store.queries.history import explain_session, snapshot_at
+from turnlog.store.queries.requests import diff_request, rebuild_request
+from turnlog.store.queries.sessions import Status, list_sessions, session_info
+from turnlog.store.queries.usage import usage_report
+from turnlog.store.verify.log import verify
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 KEPT_OUTLINES = 4
@@ -38,17 +45,17 @@ class _Asked:
         return {name: self.text(name) for name in names}
 
 
-Question = Callable[[ViewedLog, _Asked], Any]
+Question = Callable[[Database, _Asked], Any]
 _FILTERS = ("session", "tag", "since", "until", "timezone")
 
 
 def routes(readers: Readers, model: str | None) -> list[web.RouteDef]:
     outliners: dict[str, Outliner] = {}
 
-    def outline(log: ViewedLog, asked: _Asked) -> Outline:
+    def outline(db: Database, asked: _Asked) -> Outline:
         """The fold is kept, so that following a long session costs only its new events."""
         outliner = outliners.pop(asked.session, None) or Outliner()
-        log.extend(asked.session, outliner)
+        pages.extend_outline(db, asked.session, outliner)
         found = outliner.outline()
         outliners[asked.session] = outliner
         for oldest in list(outliners)[:-KEPT_OUTLINES]:
@@ -56,23 +63,31 @@ def routes(readers: Readers, model: str | None) -> list[web.RouteDef]:
         return found
 
     quick: dict[str, Question] = {
-        "/api/sessions": lambda log, asked: log.sessions(
-            limit=asked.number("limit"), **asked.texts("status", "search", "tag", "model")
+        "/api/sessions": lambda db, asked: list_sessions(
+            db, limit=asked.number("limit"), **asked.texts("status", "search", "tag", "model")
         ),
-        SESSION: lambda log, asked: log.info(asked.session),
-        f"{SESSION}/page": lambda log, asked: log.page(asked.session, asked.number("around")),
-        f"{SESSION}/events/{{seq}}": lambda log, a: log.moment(a.session, a.number("seq") or 0),
+        SESSION: lambda db, asked: session_info(db, asked.session),
+        f"{SESSION}/page": lambda db, asked: pages.page_around(
+            db, asked.session, asked.number("around")
+        ),
+        f"{SESSION}/events/{{seq}}": lambda db, asked: pages.event_detail(
+            db, asked.session, asked.number("seq") or 0
+        ),
     }
     slow: dict[str, Question] = {
         f"{SESSION}/outline": outline,
-        f"{SESSION}/context": lambda log, asked: log.show(asked.session, at=asked.number("at")),
-        f"{SESSION}/requests/{{call}}": lambda log, a: log.request(a.session, a.number("call")),
-        f"{SESSION}/requests/{{call}}/diff": lambda log, asked: log.request_diff(
-            asked.session, asked.number("call")
+        f"{SESSION}/context": lambda db, asked: snapshot_at(db, asked.session, asked.number("at")),
+        f"{SESSION}/requests/{{call}}": lambda db, asked: rebuild_request(
+            db, asked.session, asked.number("call")
         ),
-        f"{SESSION}/explain": lambda log, asked: log.explain(asked.session),
-        f"{SESSION}/verify": lambda log, asked: log.verify(asked.session),
-        "/api/usage": lambda log, a: log.usage(a.text("by") or (), **a.texts(*_FILTERS)),
+        f"{SESSION}/requests/{{call}}/diff": lambda db, asked: diff_request(
+            db, asked.session, asked.number("call")
+        ),
+        f"{SESSION}/explain": lambda db, asked: explain_session(db, asked.session),
+        f"{SESSION}/verify": lambda db, asked: verify(db, asked.session, None, lambda *_: None),
+        "/api/usage": lambda db, asked: usage_report(
+            db, asked.text("by") or (), **asked.texts(*_FILTERS)
+        ),
         "/api/cache": _cache_misses,
     }
 
@@ -80,8 +95,8 @@ def routes(readers: Readers, model: str | None) -> list[web.RouteDef]:
         async def handle(request: web.Request) -> web.Response:
             asked = _Asked(request)
 
-            def work(log: ViewedLog) -> msgspec.Raw:
-                return msgspec.Raw(msgspec.json.encode(question(log, asked)))
+            def work(db: Database) -> msgspec.Raw:
+                return msgspec.Raw(msgspec.json.encode(question(db, asked)))
 
             return answer(await readers.ask(asked.session or None, work, slow=path in slow))
 
@@ -94,7 +109,7 @@ def routes(readers: Readers, model: str | None) -> list[web.RouteDef]:
         key, media_type = request.match_info["key"], request.query.get("type")
         if media_type not in IMAGE_TYPES:  # never SVG, which can hold a script
             raise InputError(f"type must be one of {', '.join(IMAGE_TYPES)}")
-        data = await readers.ask(None, lambda log: log.blob(key))
+        data = await readers.ask(None, lambda db: pages.image(db, key))
         if data is None:
             raise Refusal(404, "the log has no such image")
         return web.Response(body=data, content_type=media_type)
@@ -106,8 +121,8 @@ def routes(readers: Readers, model: str | None) -> list[web.RouteDef]:
     ]
 
 
-def _cache_misses(log: ViewedLog, asked: _Asked) -> dict[str, Any]:
-    report = log.cache_misses(**asked.texts(*_FILTERS))
+def _cache_misses(db: Database, asked: _Asked) -> dict[str, Any]:
+    report = cache_report(db, rates_for, **asked.texts(*_FILTERS))
     largest = nlargest(LARGEST_MISSES, report.misses, key=lambda miss: miss.missed_tokens)
     return {"count": len(report.misses), "causes": report.causes, "largest": largest}
 

@@ -2,19 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import closing
 from typing import NamedTuple
 from zlib import crc32
 
 import turnlog
 from model import orders_marked
 from turnlog import events as ev
+from turnlog.store import inbox
+from turnlog.store.opening import connect
 
 _REPEATABLE = ("look",)
-_UNFINISHED = """SELECT 'a run is ' || status || ' in ' || session AS what FROM runs
-    WHERE ended IS NULL
-UNION ALL SELECT 'a message is in the inbox of ' || session FROM inbox
-UNION ALL SELECT 'a message is queued in ' || s.name FROM proj_inputs i
-    JOIN log_sessions s ON s.id = i.session WHERE delivered = 0"""
+_UNENDED = "SELECT status, session FROM runs WHERE ended IS NULL"
 _COUNTED = {
     "run.started": "runs",
     "run.resumed": "takeovers and approved resumes",
@@ -36,8 +35,9 @@ def approves(session: str, request: int) -> bool:
 
 
 def unfinished(location: str) -> list[str]:
-    with turnlog.open(location) as log:
-        return [row["what"] for row in log.sql(_UNFINISHED)]
+    with closing(connect(location, "read")) as db, db.snapshot():
+        runs = [f"a run is {status} in {session}" for status, session in db.query(_UNENDED)]
+        return runs + [f"work is left in {name}" for name in inbox.unfinished_sessions(db)]
 
 
 def audit(location: str, evidence: Evidence) -> tuple[dict[str, int], list[str]]:

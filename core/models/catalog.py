@@ -141,6 +141,12 @@ def describe(model: str, settings: ModelSettings | None = None) -> ModelInfo:
     return ModelInfo(provider, window, max_tokens, vision, marks_cache, _tiers(entry, settings))
 
 
+def rates_for(model: str, tokens: Tokens) -> Rates | None:
+    """The listed rates for a call of this size, if the model has any."""
+    priced = describe(model).price(tokens)
+    return priced[1] if priced else None
+
+
 def _listed_provider(entry: Entry) -> str:
     return re.sub(r"(?<=^vertex_ai)-.*|_converse$", "", entry.get("litellm_provider", ""))
 

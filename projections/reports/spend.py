@@ -2,13 +2,14 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType
 
+from turnlog.projections.reports.periods import PERIODS
 from turnlog.projections.session.usage import Usage
 
 # Costs are summed as whole numbers, so that the grouping cannot change a total.
@@ -135,6 +136,23 @@ def tool_row(tally: Tally, group: dict[str, Any]) -> ToolRow:
         time_ms_p95=p95,
         result_tokens=result_tokens,
     )
+
+
+def grouping(by: str | Sequence[str] | None) -> tuple[str, ...]:
+    """The names to group by, given apart or joined by commas, in any case, singular or plural."""
+    text = by if isinstance(by, str) else ",".join(by or ())
+    names = text.lower().replace(",", " ").split()
+    return tuple(dict.fromkeys(name.removesuffix("s") for name in names))
+
+
+def sort_rows(rows: list[Any], by: Sequence[str], size: Callable[[Any], Any]) -> None:
+    """Puts rows in order of time if they have one, and otherwise the largest first."""
+    rows.sort(key=lambda row: [getattr(row, name) or "" for name in by])
+    rows.sort(key=size, reverse=True)
+    if any(name in PERIODS for name in by):
+        # With `model,day` each model's days stay together.
+        ordering = by[: max(at for at, name in enumerate(by) if name in PERIODS) + 1]
+        rows.sort(key=lambda row: [getattr(row, name) or "" for name in ordering])
 
 
 def _median_and_p95(texts: list[str], unit: int = 1) -> tuple[float | None, float | None]:

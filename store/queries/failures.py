@@ -6,6 +6,7 @@ from typing import Literal
 import msgspec
 
 from turnlog.events import CallImported, MessageImported
+from turnlog.projections.reports.periods import Moment, milliseconds
 from turnlog.projections.requests.excerpts import excerpt
 from turnlog.store import read
 from turnlog.store.database import Database
@@ -53,23 +54,25 @@ WHERE moment = ? AND cause = ? AND subject = ? ORDER BY session DESC, seq DESC L
 _ENDINGS = {"model": ("model.failed",), "run": ("run.failed", "run.aborted")}
 
 
-def recent_failures(db: Database, since: int | None) -> RecentFailures:
+def recent_failures(db: Database, since: Moment | None) -> RecentFailures:
+    """Groups the failures since then, or those of the week up to the latest one."""
+    start = None if since is None else milliseconds(since, "since", None)
     with db.snapshot():
-        if since is None:
+        if start is None:
             ends = [db.query(f"SELECT max(moment) FROM ({q}) AS f")[0][0] for q in _FAILED.values()]
             if not any(ends):
                 return RecentFailures(None, [])
-            since = max(filter(None, ends)) - RECENT_MS
+            start = max(filter(None, ends)) - RECENT_MS
         groups = []
         for source, failed in _FAILED.items():
-            rows = db.query(_GROUPED.format(failed), (since,))
+            rows = db.query(_GROUPED.format(failed), (start,))
             for cause, subject, count, sessions, time in rows:
                 [(name, seq, position)] = db.query(_LATEST.format(failed), (time, cause, subject))
                 model, tool = (None, subject) if source == "tool" else (subject, None)
                 latest = moment(time), name, *_ending(db, source, name, seq, position)
                 groups.append(FailureGroup(source, cause, model, tool, count, sessions, *latest))
     groups.sort(key=lambda group: (group.count, group.time), reverse=True)
-    return RecentFailures(moment(max(since, 0)), groups)
+    return RecentFailures(moment(max(start, 0)), groups)
 
 
 def _ending(db: Database, source: Source, name: str, start: int, position: int) -> tuple[int, str]:

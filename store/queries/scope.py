@@ -1,23 +1,20 @@
-"""Which calls a report covers, read a page at a time and sorted into groups."""
+"""Which sessions and which time a report or an export covers."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import tzinfo
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property
+from typing import TypedDict
 
 import msgspec
 
 from turnlog.events.errors import InputError
 from turnlog.projections.reports import periods
-from turnlog.projections.reports.rollup import Origin, Owner, Place, Rollup
-from turnlog.projections.reports.spend import Tally
+from turnlog.projections.reports.rollup import Origin, Place, Rollup
 from turnlog.store import read
 from turnlog.store.database import Database
-from turnlog.store.queries.usage import Source
+from turnlog.store.writing.appender import Session
 
 PAGE = 128  # sessions
-Key = tuple[str | None, ...]
 
 # A fork that resumes an inherited run is no sub-agent, and a parent may be in another log.
 _RUNS = """
@@ -32,7 +29,17 @@ FROM proj_imports i JOIN log_sessions s ON s.id = i.session
 JOIN log_sessions p ON p.name = i.parent_session"""
 
 
+class Filters(TypedDict, total=False):
+    session: str | None  # with its sub-agents
+    tag: str | None
+    since: periods.Moment | None
+    until: periods.Moment | None  # a date includes its day
+    timezone: str | tzinfo | None  # for days, and for times that name no zone; None: the local one
+
+
 class Scope:
+    """`Filters`, checked against one log. Use it inside one snapshot."""
+
     def __init__(
         self,
         db: Database,
@@ -69,38 +76,16 @@ class Scope:
         wanted = self.rollup.sessions() if self.narrowed else None
         return [key for key, name in self.names.items() if wanted is None or name in wanted]
 
-    def tallies(self, source: Source, by: Sequence[str]) -> tuple[dict[Key, Tally], Tally]:
-        """Each group's, and the total. The database sums finer groups, which are merged here."""
-        stored = {name: source.labels[name] for name in by if name in source.labels}
-        if any(name in periods.PERIODS for name in by):
-            stored["day"] = source.day(periods.offsets(self.zone))
-        if self.narrowed or any(name in Owner._fields for name in by):
-            stored |= {"session": "session", "run": "run"}
-        sql = source.query(list(stored.values()), postgres="://" in self._db.name)
-        empty = partial(Tally, len(source.sums), len(source.lists))
-        tallies: dict[Key, Tally] = defaultdict(empty)
-        total = empty()
-        for first, last in self._spans():
-            for row in self._db.query(sql, (first, last, self.start, self.end)):
-                key = self._key(dict(zip(stored, row, strict=False)), by)
-                if key is not None:
-                    tallies[key].add(row[len(stored) :])
-                    total.add(row[len(stored) :])
-        return tallies, total
-
-    def _spans(self) -> Iterator[tuple[int, int]]:
+    def id_ranges(self) -> Iterator[tuple[int, int]]:
         """A few sessions at a time, since many small sorts are quicker than one large one."""
         ids, size = self.session_ids(), 1 if self.narrowed else PAGE
         for start in range(0, len(ids), size):
             yield ids[start], ids[start : start + size][-1]
 
-    def _key(self, labels: dict[str, Any], by: Sequence[str]) -> Key | None:
-        """None for calls that are out of scope."""
-        if "session" in labels:
-            owner = self.rollup.owner((self.names[labels["session"]], labels["run"]))
-            if owner is None:
-                return None
-            labels |= owner._asdict()
-        if "day" in labels:
-            labels |= periods.labels(labels["day"])
-        return tuple(labels[name] for name in by)
+
+def with_sub_agents(db: Database, names: Sequence[str]) -> tuple[list[Session], Rollup]:
+    """These sessions and their sub-agents', or all if none is named, and who worked for whom."""
+    scopes = [Scope(db, name) for name in names] or [Scope(db)]
+    wanted = {key for scope in scopes for key in scope.session_ids()}
+    sessions = [each for each in read.all_sessions(db) if each.id in wanted]
+    return sessions, scopes[0].rollup.within({each.name for each in sessions})

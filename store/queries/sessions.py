@@ -1,4 +1,4 @@
-"""The list of sessions. It folds none, and reads details only for those that it returns."""
+"""Which sessions the log has, and how each stands. Nothing here folds a session."""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -11,11 +11,13 @@ from turnlog.events import Event, InputAdded, MessageImported, codec
 from turnlog.events.errors import InputError
 from turnlog.projections.requests.excerpts import excerpt
 from turnlog.projections.session.usage import Usage
+from turnlog.store import read
 from turnlog.store.database import Database
+from turnlog.store.writing.appender import Session
 
 _OfRuns = Literal["running", "waiting", "interrupted", "completed", "failed", "aborted"]
 Status = Literal[_OfRuns, "forked", "imported", "queued"]
-BATCH = 500
+BATCH = 500  # sessions that one query names
 
 
 class SessionInfo(msgspec.Struct, frozen=True):
@@ -89,6 +91,8 @@ def list_sessions(
     model: str | None = None,
     limit: int | None = None,
 ) -> list[SessionInfo]:
+    """Those that pass every filter, latest activity first. It reads details for no others."""
+    status = status and status.lower()
     if status is not None and status not in get_args(Status):
         raise InputError(f"unknown status {status!r}; use one of {', '.join(get_args(Status))}")
     if limit is not None and limit < 1:
@@ -112,9 +116,37 @@ def list_sessions(
 
 
 def session_info(db: Database, name: str) -> SessionInfo:
-    """For a session that exists."""
+    """What the list says of one session, which must exist."""
     head = _Head(*db.query(f"{_HEADS} WHERE s.name = ?", (name,))[0])
     return next(_infos(db, [(head, _status(db, head))]))
+
+
+def session_with_event(db: Database, name: str, seq: int | None) -> Session:
+    """The session of that name. InputError if `seq` is given and is none of its events."""
+    session = read.get_session(db, name)
+    if seq is not None and not 1 <= seq <= session.head:
+        raise InputError(f"session {name!r} has events 1 to {session.head}, and no event {seq}")
+    return session
+
+
+def last_seqs(db: Database, names: Sequence[str]) -> dict[str, int]:
+    """The head of each of these sessions that exists. It takes up to `BATCH` names."""
+    marks = ", ".join("?" * len(names))
+    return dict(db.query(f"SELECT name, head FROM log_sessions WHERE name IN ({marks})", names))
+
+
+def has_own_run(db: Database, session: Session) -> bool:
+    """Whether an agent has run in the session. What a fork inherited does not count."""
+    return bool(db.query("SELECT 1 FROM proj_runs WHERE session = ? LIMIT 1", (session.id,)))
+
+
+def sub_agent_sessions(db: Database) -> dict[str, list[str]]:
+    """By a run's id, the sessions in which its tools started runs."""
+    sql = "SELECT DISTINCT parent_run, session FROM runs WHERE parent_run IS NOT NULL"
+    sessions: dict[str, list[str]] = {}
+    for run, session in db.query(sql):
+        sessions.setdefault(run, []).append(session)
+    return sessions
 
 
 def _status(db: Database, head: _Head) -> Status:

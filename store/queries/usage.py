@@ -1,13 +1,25 @@
-"""The SQL that sums model calls and tool calls, in the order that their rows are made from."""
+"""Usage reports. The database sums small groups of calls, which are merged here into rows."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar, Unpack
 
-from turnlog.projections.reports.periods import DAY
-from turnlog.projections.reports.spend import COST_UNITS, TOOL_ERRORS
+from turnlog.events.errors import InputError
+from turnlog.projections.reports import periods, spend
+from turnlog.projections.reports.periods import DAY, PERIODS
+from turnlog.projections.reports.rollup import Owner
+from turnlog.projections.reports.spend import COST_UNITS, TOOL_ERRORS, Tally
+from turnlog.store.database import Database
+from turnlog.store.queries.scope import Filters, Scope
+
+Row = TypeVar("Row", spend.UsageRow, spend.ToolRow)
+Key = tuple[str | None, ...]
 
 
 class Source(NamedTuple):
+    """The SQL for one kind of call. Sums and lists are in the order that `spend` reads them."""
+
     noun: str
     table: str
     time: str
@@ -80,3 +92,75 @@ TOOL_CALLS = Source(
     ),
     (_LENGTH,),
 )
+
+
+def usage_report(
+    db: Database, by: str | Sequence[str], **filters: Unpack[Filters]
+) -> spend.UsageReport:
+    """Sums the model calls in each group, and in all."""
+    names = spend.grouping(by)
+    rows, total, zone = _rows(db, MODEL_CALLS, spend.usage_row, names, filters)
+    spend.sort_rows(rows, names, lambda row: (row.cost or 0, row.input + row.output))
+    return spend.UsageReport(total.usage(), rows, total, names, zone)
+
+
+def tool_report(
+    db: Database, by: str | Sequence[str], **filters: Unpack[Filters]
+) -> spend.ToolReport:
+    """Sums each tool's calls in each group, and in all."""
+    names = tuple(dict.fromkeys((*spend.grouping(by), "tool")))
+    rows, total, zone = _rows(db, TOOL_CALLS, spend.tool_row, names, filters)
+    spend.sort_rows(rows, names, lambda row: (row.result_tokens, row.calls))
+    return spend.ToolReport(total, rows, names, zone)
+
+
+def _rows(
+    db: Database, source: Source, make: Callable[..., Row], by: Sequence[str], filters: Filters
+) -> tuple[list[Row], Row, str]:
+    """The groups that have calls, the total, and the name of the time zone."""
+    known = [*PERIODS, *source.labels, *Owner._fields]
+    for name in by:
+        if name not in known:
+            raise InputError(
+                f"cannot group {source.noun} by {name!r}; use {', '.join(known)}"
+                + ("; or tool, for tool calls" if source is MODEL_CALLS else "")
+            )
+    with db.snapshot():
+        scope = Scope(db, **filters)
+        tallies, total = _tallies(db, scope, source, by)
+    rows = [make(tally, dict(zip(by, key, strict=True))) for key, tally in tallies.items()]
+    return [row for row in rows if row.calls], make(total, {}), scope.zone_name
+
+
+def _tallies(
+    db: Database, scope: Scope, source: Source, by: Sequence[str]
+) -> tuple[dict[Key, Tally], Tally]:
+    """Each group's tally, and the total."""
+    stored = {name: source.labels[name] for name in by if name in source.labels}
+    if any(name in PERIODS for name in by):
+        stored["day"] = source.day(periods.offsets(scope.zone))
+    if scope.narrowed or any(name in Owner._fields for name in by):
+        stored |= {"session": "session", "run": "run"}
+    sql = source.query(list(stored.values()), postgres="://" in db.name)
+    empty = partial(Tally, len(source.sums), len(source.lists))
+    tallies: dict[Key, Tally] = defaultdict(empty)
+    total = empty()
+    for first, last in scope.id_ranges():
+        for row in db.query(sql, (first, last, scope.start, scope.end)):
+            key = _group_of(scope, dict(zip(stored, row, strict=False)), by)
+            if key is not None:
+                tallies[key].add(row[len(stored) :])
+                total.add(row[len(stored) :])
+    return tallies, total
+
+
+def _group_of(scope: Scope, labels: dict[str, Any], by: Sequence[str]) -> Key | None:
+    """The group that calls with these stored labels belong to. None if they are out of scope."""
+    if "session" in labels:
+        owner = scope.rollup.owner((scope.names[labels["session"]], labels["run"]))
+        if owner is None:
+            return None
+        labels |= owner._asdict()
+    if "day" in labels:
+        labels |= periods.labels(labels["day"])
+    return tuple(labels[name] for name in by)

@@ -2,20 +2,21 @@
 
 import re
 import sys
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from turnlog.cli.common import command, open_log, print_json
 from turnlog.cli.text.plain import counted, one_line
 from turnlog.events.errors import InputError
+from turnlog.exporters.formats import FORMATS, View, format_of_file
 
 
 @command("export")
 @click.option(
     "--format",
     "format_",
-    type=click.Choice(["jsonl", "atif", "otlp", "parquet"], case_sensitive=False),
+    type=click.Choice(list(FORMATS), case_sensitive=False),
     help="Default: parquet for a file named so, else jsonl, which `import` reads back.",
 )
 @click.option(
@@ -33,7 +34,7 @@ from turnlog.events.errors import InputError
 )
 @click.option(
     "--view",
-    type=click.Choice(["model_calls", "tool_calls", "runs", "events"], case_sensitive=False),
+    type=click.Choice(get_args(View), case_sensitive=False),
     help="The rows of a Parquet file. Default: model_calls.",
 )
 @click.option("--content", is_flag=True, help="Put prompts, replies and tool results in spans.")
@@ -56,9 +57,9 @@ def export_(
     output = None if output == "-" else output
     if output and re.fullmatch(r"[\w.-]+:\d+(/.*)?", output):
         raise InputError(f"for an endpoint write http://{output}, and for a file ./{output}")
-    format_ = format_ or ("parquet" if (output or "").lower().endswith(".parquet") else "jsonl")
-    if not output and format_ == "parquet" and sys.stdout.isatty():
-        raise InputError("Parquet is not text; name a file with --output")
+    format_ = format_ or format_of_file(output or "")
+    if not output and not FORMATS[format_].is_text and sys.stdout.isatty():
+        raise InputError(f"{format_.capitalize()} is not text; name a file with --output")
     with open_log(db) as log:
         target = output or sys.stdout.buffer
         done = log.export(target, format_, session=sessions, view=view, content=content)

@@ -43,7 +43,7 @@ def usage_(
     turnlog usage --by tool
     turnlog usage --cache
     """
-    from turnlog.log.analytics import grouping
+    from turnlog.projections.reports.spend import grouping
 
     if as_csv and as_json:
         raise InputError("give --csv or --json, not both")

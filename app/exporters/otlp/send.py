@@ -16,21 +16,25 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 
 from turnlog.events.errors import InputError, TurnlogError
 from turnlog.exporters.otlp.spans import Spans
+from turnlog.exporters.selection import Selection
 from turnlog.exporters.steps import Steps
-from turnlog.projections.reports.rollup import Rollup
 from turnlog.store import read
-from turnlog.store.database import Database
-from turnlog.store.writing.appender import Session
 
 BATCH_SPANS = 512
 BATCH_CHARACTERS = 500_000  # the Collector's file receiver takes lines of up to 1 MiB
 Batch = list[ReadableSpan]
 
 
-def batches(
-    db: Database, sessions: Iterable[Session], rollup: Rollup, *, content: bool
-) -> Iterator[Batch]:
-    spans = Spans(rollup, version("turnlog"), content=content)
+def write(selection: Selection, stream: IO[bytes]) -> int:
+    """Writes protobuf to a file that is named .pb, and otherwise JSON."""
+    is_protobuf = (selection.output or "").lower().removesuffix(".gz").endswith(".pb")
+    (_write_protobuf if is_protobuf else _write_json)(_batches(selection), stream)
+    return len(selection.sessions)
+
+
+def _batches(selection: Selection) -> Iterator[Batch]:
+    db, sessions = selection.db, selection.sessions
+    spans = Spans(selection.rollup, version("turnlog"), content=selection.content)
     batch: Batch = []
     size = 0
     for session in sessions:
@@ -45,13 +49,13 @@ def batches(
         yield batch
 
 
-def write_protobuf(spans: Iterable[Batch], stream: IO[bytes]) -> None:
+def _write_protobuf(spans: Iterable[Batch], stream: IO[bytes]) -> None:
     """Protobuf reads messages that follow each other as one."""
     for batch in spans:
         stream.write(encode_spans(batch).SerializeToString())
 
 
-def write_json(spans: Iterable[Batch], stream: IO[bytes]) -> None:
+def _write_json(spans: Iterable[Batch], stream: IO[bytes]) -> None:
     """OTLP's JSON is protobuf's, but with enums as numbers and ids in hex."""
     from google.protobuf.json_format import MessageToDict  # type: ignore[import-untyped]
 
@@ -64,7 +68,7 @@ def write_json(spans: Iterable[Batch], stream: IO[bytes]) -> None:
         stream.write(msgspec.json.encode(request) + b"\n")
 
 
-def send(spans: Iterable[Batch], endpoint: str) -> str:
+def send(selection: Selection, endpoint: str) -> str:
     """Gives the endpoint's name, without any credentials that its URL holds."""
     try:
         url = urlsplit(endpoint)
@@ -80,7 +84,7 @@ def send(spans: Iterable[Batch], endpoint: str) -> str:
     logger.addHandler(complaints)
     exporter, sent = OTLPSpanExporter(url.geturl()), 0
     try:
-        for batch in spans:
+        for batch in _batches(selection):
             complaints.flush()
             if exporter.export(batch) != SpanExportResult.SUCCESS:
                 reason = complaints.buffer[0].getMessage() if complaints.buffer else "no answer"

@@ -7,9 +7,8 @@ from threading import Lock
 from turnlog.events.errors import InputError, StoreError
 from turnlog.store.database import Database, Location
 from turnlog.store.opening import connect, resolve
+from turnlog.store.queries.sessions import sub_agent_sessions
 from turnlog.testing.recording.script import Script, Turn
-
-_LINKS = "SELECT DISTINCT parent_run, session FROM runs WHERE parent_run IS NOT NULL"
 
 
 class LinkedRuns:
@@ -37,9 +36,7 @@ class LinkedRuns:
 
     def _read(self, db: Database, runs: list[str]) -> None:
         """All that descends from these runs."""
-        sessions = defaultdict(list)
-        for run, session in db.query(_LINKS):
-            sessions[run].append(session)
+        sessions = sub_agent_sessions(db)
         scripts: dict[str, Script] = {}
         while runs:
             run = runs.pop()

@@ -1,7 +1,9 @@
 """Cache misses: calls that paid again for a prompt that the call before had already sent."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from math import fsum
 from typing import Literal, get_args
 
 from msgspec import Struct
@@ -125,6 +127,23 @@ def misses(
         before, changes, used_at = (call.model, used), [], call.time
         if used.cache_write:
             lifetime = (60 if used.cache_write_1h else 5) * MINUTE
+
+
+def report(found: Iterable[CacheMiss]) -> CacheReport:
+    """The misses in order of time, and their sums by cause, the most costly first."""
+    ordered = sorted(found, key=lambda miss: miss.time)
+    by_cause = defaultdict(list)
+    for miss in ordered:
+        by_cause[miss.cause].append(miss)
+    causes = [CauseRow(cause, len(some), *_sums(some)) for cause, some in by_cause.items()]
+    causes.sort(key=lambda row: (row.extra_cost or 0, row.missed_tokens), reverse=True)
+    return CacheReport(ordered, causes, *_sums(ordered))
+
+
+def _sums(some: list[CacheMiss]) -> tuple[int, float | None, int]:
+    costs = [miss.extra_cost for miss in some if miss.extra_cost is not None]
+    tokens = sum(miss.missed_tokens for miss in some)
+    return tokens, round(fsum(costs), 12) if costs or not some else None, len(some) - len(costs)
 
 
 def _missed(before: ev.Tokens, used: ev.Tokens) -> int:

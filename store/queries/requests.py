@@ -1,0 +1,54 @@
+"""A session's past requests, rebuilt from the events before them."""
+
+from typing import Any, NamedTuple
+
+from turnlog.events import ModelRequested
+from turnlog.events.errors import DamagedLogError, InputError
+from turnlog.projections.requests import render
+from turnlog.projections.requests.diff import RequestDiff, request_diff
+from turnlog.projections.session.state import SessionState
+from turnlog.store import read
+from turnlog.store.database import Database
+from turnlog.store.writing.appender import Session
+
+
+class _Call(NamedTuple):
+    number: int
+    seq: int
+    purpose: str
+
+
+def rebuild_request(db: Database, name: str, call: int | None) -> dict[str, Any]:
+    """The request of that number, or the last. It must match the digest that was logged."""
+    session = read.get_session(db, name)
+    state = read.fold(db, session, _calls_up_to(db, session, call)[-1].seq)
+    sent = state.call.requested
+    if render.digest(state, sent) not in (sent.digest, None):
+        problem = "the events before it do not give the request that was sent"
+        raise DamagedLogError(name, state.seq, problem)
+    return render.request(state, sent, read.blobs(db, render.blob_keys(state.context))).as_dict()
+
+
+def diff_request(db: Database, name: str, call: int | None) -> RequestDiff:
+    """Compares it with the last earlier request that was for an answer, or had its purpose."""
+    session = read.get_session(db, name)
+    *earlier, wanted = _calls_up_to(db, session, call)
+    comparable = [each.number for each in earlier if each.purpose in ("answer", wanted.purpose)]
+    state = SessionState()
+    records = read.walk(db, session, state, wanted.seq)
+    return request_diff(records, state, wanted.number, max(comparable, default=None))
+
+
+def _calls_up_to(db: Database, session: Session, last: int | None) -> list[_Call]:
+    state, calls = SessionState(), list[_Call]()
+    for record in read.walk(db, session, state):
+        if isinstance(record.event, ModelRequested):
+            calls.append(_Call(state.calls, record.seq, record.event.purpose))
+            if state.calls == last:
+                return calls
+    if not calls:
+        raise InputError(f"session {session.name!r} has no recorded request")
+    if last is not None:
+        known = f"requests {calls[0].number} to {calls[-1].number}"
+        raise InputError(f"session {session.name!r} has {known}, and no call {last}")
+    return calls
