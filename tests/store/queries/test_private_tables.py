@@ -1,11 +1,10 @@
 import re
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import turnlog
+from support.needs import ROOT
 
-ROOT = Path(__file__).parents[3]
 OUTSIDE = ("app", "core", "events", "examples", "projections")
 
 
