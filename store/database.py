@@ -14,6 +14,7 @@ from turnlog.store.schema import FORMAT
 Location = str | os.PathLike[str]
 Access = Literal["read", "write", "create"]
 Release = Callable[[], None]
+Progress = Callable[[int, int], None]  # work done, work in all
 
 READER_SECONDS = 2  # that reclaiming space waits for a reader
 ONLY_READING = "the log is read-only here: give one statement that returns rows, such as SELECT"

@@ -1,15 +1,15 @@
 """Events for a session from callers that do not own it. They wait here until its owner looks."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from turnlog.events import Event, InputQueued, RunStopping, codec
+from turnlog.events import InputQueued, RunStopping, codec
 from turnlog.events.errors import QueueFullError
 from turnlog.store import read
 from turnlog.store.database import Database
 from turnlog.store.writing.commit import write_blobs
+from turnlog.store.writing.journal import InboxMessage
 
 _INSERT = (
     "INSERT INTO inbox (session, message_id, run, type, data) VALUES (?, ?, ?, ?, ?)"
@@ -25,13 +25,6 @@ _QUEUED = f"""SELECT s.name FROM {_LOGGED} WHERE i.delivered = 0 AND 'waiting' <
 _UNANSWERED = f"SELECT session FROM inbox WHERE session = ? UNION ALL {_QUEUED} AND s.name = ?"
 _UNATTENDED = f"""SELECT session FROM inbox UNION {_QUEUED}
 UNION SELECT session FROM runs WHERE status = 'open'"""
-
-
-class InboxMessage(NamedTuple):
-    id: int
-    session: str
-    run: str | None  # if set, it is void once that run has ended
-    event: Event
 
 
 def post(

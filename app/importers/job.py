@@ -20,9 +20,8 @@ from turnlog.importers.result import FileProblem, ImportResult, shown
 from turnlog.importers.sources import Source, identify
 from turnlog.importers.stash import Stash
 from turnlog.importers.writer import TranscriptWriter
-from turnlog.store.database import Database
+from turnlog.store.database import Database, Progress
 from turnlog.store.opening import connect
-from turnlog.store.upkeep.rebuild import Progress
 
 # Two imports at once could each count the same call. No session can have this name.
 IMPORT_LOCK = "\nimport"

@@ -8,9 +8,9 @@ from turnlog.events.errors import InputError
 from turnlog.log.base import Base
 
 if TYPE_CHECKING:
+    from turnlog.store.database import Progress
     from turnlog.store.redact.log import Redaction
     from turnlog.store.upkeep.prune import Pruning
-    from turnlog.store.upkeep.rebuild import Progress
     from turnlog.store.verify.log import Verification
 
 

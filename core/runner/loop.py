@@ -19,8 +19,7 @@ from turnlog.core.setup import Approver, Setup
 from turnlog.core.tasks import CLEAN_UP_SECONDS, is_stop, to_the_end
 from turnlog.core.tools.output import OutputType
 from turnlog.projections.reply.stream import visible_text
-from turnlog.store.inbox import InboxMessage
-from turnlog.store.writing.journal import Journal
+from turnlog.store.writing.journal import InboxMessage, Journal
 
 Observation = tuple[ev.Event, Mapping[str, bytes] | None]
 

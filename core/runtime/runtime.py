@@ -25,7 +25,7 @@ from turnlog.store import inbox, read
 from turnlog.store.backend import Backend
 from turnlog.store.database import Database
 from turnlog.store.writing.appender import Appender, storable
-from turnlog.store.writing.journal import Journal, Writer
+from turnlog.store.writing.journal import InboxMessage, Journal, Writer
 
 REMEMBERED_SESSIONS = 32  # whose folds are kept between runs
 RETRY_SECONDS = 0.5
@@ -170,5 +170,5 @@ class Runtime:
 
 def _open(
     session: str, known: Appender | None, db: Database
-) -> tuple[Appender, list[inbox.InboxMessage]]:
+) -> tuple[Appender, list[InboxMessage]]:
     return read.open_appender(db, session, known), inbox.messages(db, session)

@@ -13,12 +13,11 @@ from msgspec.structs import replace
 from turnlog.events import Event, Image, codec
 from turnlog.events.errors import DamagedLogError
 from turnlog.store import blobs, inbox, read
-from turnlog.store.database import Database
+from turnlog.store.database import Database, Progress
 from turnlog.store.redact.fields import Rewriter
 from turnlog.store.redact.session import Changes, find_changes, rewrite
 from turnlog.store.redact.text import Everything, Secret
 from turnlog.store.upkeep.owning import BusyError, owning, require_intact
-from turnlog.store.upkeep.rebuild import Progress
 from turnlog.store.verify.log import Finding, own_events
 from turnlog.store.writing import commit
 from turnlog.store.writing.appender import Session

@@ -5,9 +5,8 @@ import msgspec
 from turnlog.events import LogPruned
 from turnlog.events.errors import DamagedLogError
 from turnlog.store import read
-from turnlog.store.database import Database
+from turnlog.store.database import Database, Progress
 from turnlog.store.upkeep.owning import BusyError, owning, require_intact
-from turnlog.store.upkeep.rebuild import Progress
 from turnlog.store.verify.log import Finding, own_events
 from turnlog.store.writing import commit
 

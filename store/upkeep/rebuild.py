@@ -1,15 +1,11 @@
 """Makes the projection tables again from the log alone."""
 
-from collections.abc import Callable
-
 from turnlog.projections.reports.tables import Rows
 from turnlog.projections.session.state import SessionState
 from turnlog.store import read
-from turnlog.store.database import Database
+from turnlog.store.database import Database, Progress
 from turnlog.store.writing.appender import Session
 from turnlog.store.writing.commit import write_rows
-
-Progress = Callable[[int, int], None]  # work done, work in all
 
 
 def rebuild(db: Database, progress: Progress | None = None) -> int:

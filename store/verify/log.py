@@ -10,8 +10,7 @@ from turnlog.events import codec
 from turnlog.events.errors import DamagedLogError, InputError, StoreError
 from turnlog.projections.reports.tables import TABLES
 from turnlog.store import blobs, read
-from turnlog.store.database import Database
-from turnlog.store.upkeep.rebuild import Progress
+from turnlog.store.database import Database, Progress
 from turnlog.store.verify import heads
 from turnlog.store.verify.session import SessionCheck
 from turnlog.store.writing.appender import Session

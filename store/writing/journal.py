@@ -10,6 +10,7 @@ next piece, or for the event that closes its call.
 import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -17,7 +18,6 @@ from turnlog.events import CallEnded, Event, ModelResponded, Record, ToolFinishe
 from turnlog.events.deltas import Delta, Piece
 from turnlog.events.errors import StoreError
 from turnlog.store.backend import Backend
-from turnlog.store.inbox import InboxMessage
 from turnlog.store.writing.appender import Appender
 from turnlog.store.writing.commit import commit_each
 from turnlog.store.writing.masking import Streams
@@ -26,6 +26,15 @@ MAX_WAITING_DELTAS = 1024  # for each session; past it, the stream waits for the
 GATHER_SECONDS = 0.005  # deltas alone start no commit this soon after the last one
 
 Committed = Record | list[Delta]
+
+
+class InboxMessage(NamedTuple):
+    """An event that waits in the inbox until the session's journal accepts it."""
+
+    id: int
+    session: str
+    run: str | None  # if set, it is void once that run has ended
+    event: Event
 
 
 class Journal:
