@@ -9,8 +9,8 @@ from psycopg.errors import DeadlockDetected, LockNotAvailable
 
 from turnlog.events.errors import StoreError
 from turnlog.store.database import ConflictError
+from turnlog.store.postgres.dialect import ADAPTERS, numbered
 from turnlog.store.postgres.url import Url
-from turnlog.store.postgres.values import ADAPTERS, numbered
 
 BUSY_SECONDS = 60
 

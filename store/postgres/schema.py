@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from turnlog.store import schema
-from turnlog.store.postgres.values import NUL
+from turnlog.store.postgres.dialect import NUL
 
 FORMAT_TABLE = "turnlog_format"
 
