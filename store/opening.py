@@ -2,11 +2,13 @@
 
 import os
 import re
+from functools import partial
 from importlib.util import find_spec
 
 from turnlog.events.errors import missing_extra
 from turnlog.store.backend import Backend
 from turnlog.store.database import Access, Database, Location
+from turnlog.store.worker import open_workers
 
 
 def default_location() -> str:
@@ -39,12 +41,14 @@ def connect(location: Location | None, access: Access) -> Database:
     return Sqlite(location, access)
 
 
-async def open_backend(location: Location | None, *, create: bool = True) -> Backend:
+async def open_backend(location: Location | None, access: Access = "create") -> Backend:
     location = resolve(location)
     if is_postgres(location):
         from turnlog.store.postgres.backend import PostgresBackend
+        from turnlog.store.postgres.database import Postgres
 
-        return await PostgresBackend.open(location, create=create)
+        return PostgresBackend(*await open_workers(partial(Postgres, location), access))
     from turnlog.store.sqlite.backend import SqliteBackend
+    from turnlog.store.sqlite.database import Sqlite
 
-    return await SqliteBackend.open(location, create=create)
+    return SqliteBackend(*await open_workers(partial(Sqlite, location), access))

@@ -47,7 +47,7 @@ async def serve(
             service, runs = Service(agent, runtime.setup), runtime.lanes.size
             model = runtime.setup.options.models[0].name
         door = Door(clients_that_fit(runs))
-        backend = await open_backend(location, create=False)
+        backend = await open_backend(location, "read")
         stack.push_async_callback(backend.close)
         readers = Readers(location)
         stack.callback(readers.close)

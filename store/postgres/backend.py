@@ -2,52 +2,24 @@
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Self, TypeVar
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
-from turnlog.events.errors import StoreError
 from turnlog.store.backend import Unlock
-from turnlog.store.database import Access, Database, Release
+from turnlog.store.database import Database, Release
 from turnlog.store.postgres.connection import BUSY_SECONDS
 from turnlog.store.postgres.database import Postgres, TurnTakenError
 from turnlog.store.postgres.listener import Listener
+from turnlog.store.worker import Worker
 
 T = TypeVar("T")
 
 TURN_POLL_SECONDS = 0.02
 
 
-class _Worker:
-    """A connection on a thread of its own."""
-
-    db: Postgres
-
-    def __init__(self) -> None:
-        self._thread = ThreadPoolExecutor(1, "turnlog-postgres")
-        self.closed = False
-
-    async def open(self, location: str, access: Access) -> None:
-        await self._run(lambda: setattr(self, "db", Postgres(location, access)))
-
-    def submit(self, work: Callable[[Database], T]) -> asyncio.Future[T]:
-        if self.closed:
-            raise StoreError(f"{self.db.name} is closed")
-        return self._run(lambda: work(self.db))
-
-    def close(self) -> asyncio.Future[None]:
-        self.closed = True
-        done = self._run(lambda: self.db.close() if hasattr(self, "db") else None)
-        self._thread.shutdown(wait=False)
-        return done
-
-    def _run(self, work: Callable[[], T]) -> asyncio.Future[T]:
-        return asyncio.shield(asyncio.wrap_future(self._thread.submit(work)))
-
-
 class PostgresBackend:
-    def __init__(self, writer: _Worker, reader: _Worker) -> None:
+    def __init__(self, writer: Worker[Postgres], reader: Worker[Postgres]) -> None:
         db = writer.db
         self.name, self.passwords = db.name, db.url.passwords
         self._writer, self._reader = writer, reader
@@ -55,17 +27,6 @@ class PostgresBackend:
         self._posting: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._inbox = Listener(db.url, db.inbox_channel)
         self._log = Listener(db.url, db.log_channel)
-
-    @classmethod
-    async def open(cls, location: str, *, create: bool) -> Self:
-        writer, reader = _Worker(), _Worker()
-        try:
-            await writer.open(location, "create" if create else "write")
-            await reader.open(location, "read")
-        except BaseException:
-            await asyncio.gather(writer.close(), reader.close())
-            raise
-        return cls(writer, reader)
 
     def write(self, work: Callable[[Database], T]) -> asyncio.Future[T]:
         return self._writer.submit(work)
@@ -107,6 +68,5 @@ class PostgresBackend:
         return await self._log.changed(since)
 
     async def close(self) -> None:
-        if not self._writer.closed:
-            workers = self._reader.close(), self._writer.close()
-            await asyncio.gather(*workers, self._inbox.close(), self._log.close())
+        parts = self._reader, self._writer, self._inbox, self._log
+        await asyncio.gather(*(part.close() for part in parts))
