@@ -1,21 +1,31 @@
-"""PostgreSQL for an event loop: one connection to write and hold locks, one to read."""
+"""PostgreSQL for an event loop: a connection to write and hold locks, one to read, and listeners."""
 
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import Context
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
+import psycopg
+from psycopg.conninfo import make_conninfo
+
 from turnlog.store.backend import Unlock
 from turnlog.store.database import Database, Release
-from turnlog.store.postgres.connection import BUSY_SECONDS
-from turnlog.store.postgres.database import Postgres, TurnTakenError
-from turnlog.store.postgres.listener import Listener
+from turnlog.store.postgres.connection import BUSY_SECONDS, Url
+from turnlog.store.postgres.database import (
+    GATHER_SECONDS,
+    LOOK_ANYWAY_SECONDS,
+    Postgres,
+    TurnTakenError,
+)
 from turnlog.store.worker import Worker
 
 T = TypeVar("T")
 
 TURN_POLL_SECONDS = 0.02
+FIRST_LOOK_SECONDS = 0.05
+RECONNECT_SECONDS = 0.5
 
 
 class PostgresBackend:
@@ -25,8 +35,8 @@ class PostgresBackend:
         self._writer, self._reader = writer, reader
         db.waits_for_turn = False  # that would hold up every session's commits
         self._posting: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._inbox = Listener(db.url, db.inbox_channel)
-        self._log = Listener(db.url, db.log_channel)
+        self._inbox = _Listener(db.url, db.inbox_channel)
+        self._log = _Listener(db.url, db.log_channel)
 
     def write(self, work: Callable[[Database], T]) -> asyncio.Future[T]:
         return self._writer.submit(work)
@@ -70,3 +80,47 @@ class PostgresBackend:
     async def close(self) -> None:
         parts = self._reader, self._writer, self._inbox, self._log
         await asyncio.gather(*(part.close() for part in parts))
+
+
+class _Listener:
+    """Counts the notifications on one channel, for any number of waiters on one connection."""
+
+    def __init__(self, url: Url, channel: str) -> None:
+        self._url, self._channel = url, channel
+        self._mark = 0
+        self._moved = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+
+    async def changed(self, since: int | None) -> int:
+        await asyncio.sleep(FIRST_LOOK_SECONDS if since is None else GATHER_SECONDS)
+        self._task = self._task or asyncio.create_task(self._listen(), context=Context())
+        if since == self._mark:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(LOOK_ANYWAY_SECONDS):
+                    await self._moved.wait()
+        return self._mark
+
+    async def close(self) -> None:
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
+    async def _listen(self) -> None:
+        conninfo = make_conninfo(**self._url.settings)
+        while True:
+            with suppress(psycopg.Error):
+                connection = await psycopg.AsyncConnection.connect(conninfo, autocommit=True)
+                try:
+                    await connection.execute(f"LISTEN {self._channel}")
+                    self._move()  # for whatever happened while nobody listened
+                    async for _ in connection.notifies():
+                        self._move()
+                finally:
+                    await connection.close()
+            self._move()  # with no connection to listen on, waiters poll
+            await asyncio.sleep(RECONNECT_SECONDS)
+
+    def _move(self) -> None:
+        self._mark += 1
+        self._moved.set()
+        self._moved.clear()

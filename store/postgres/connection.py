@@ -1,18 +1,35 @@
-"""One connection to PostgreSQL, which opens itself again after it was lost."""
+"""Connecting to PostgreSQL: its URL, and a connection that opens itself again after it was lost."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import psycopg
-from psycopg.conninfo import make_conninfo
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.errors import DeadlockDetected, LockNotAvailable
 
-from turnlog.events.errors import StoreError
+from turnlog.events.errors import InputError, StoreError
 from turnlog.store.database import ConflictError
 from turnlog.store.postgres.dialect import ADAPTERS, numbered
-from turnlog.store.postgres.url import Url
 
 BUSY_SECONDS = 60
+
+# A server that has vanished is noticed within half a minute.
+_DEFAULTS = {
+    "connect_timeout": "5",
+    "keepalives_idle": "10",
+    "keepalives_interval": "5",
+    "keepalives_count": "3",
+    "tcp_user_timeout": "25000",
+    "fallback_application_name": "turnlog",
+}
+# With an @ anywhere else, libpq would take the end of a password for a host or a database.
+_SHAPE = re.compile(r"postgres(?:ql)?://((?:[^@/]*@)?[^@]*)", re.IGNORECASE)
+_PASSWORD = re.compile(r"(?://[^:@/]*:(?=[^/]*@)|[?&]password=)([^@&]*)")
+_MALFORMED = (
+    "the PostgreSQL URL is malformed: write postgresql://USER:PASSWORD@HOST:PORT/DATABASE,"
+    " and percent-encode any @, /, %, & or space in a part of it (@ is %40)"
+)
 
 _SETTINGS = {
     "lock_timeout": f"{BUSY_SECONDS}s",
@@ -26,6 +43,31 @@ _SETTINGS = {
     "tcp_user_timeout": "25000",
 }
 _SET_UP = "; ".join(f"SET {name} = '{value}'" for name, value in _SETTINGS.items())
+
+
+class Url:
+    """A PostgreSQL URL, read so that no part of its password can reach a message."""
+
+    def __init__(self, text: str) -> None:
+        given = _parse(text)
+        self.settings = {**_DEFAULTS, **given, "client_encoding": "UTF8"}
+        # As it is, and as it was typed.
+        self.passwords: tuple[str, ...] = (given.get("password", ""), *_PASSWORD.findall(text))
+        user = f"{given['user']}@" if "user" in given else ""
+        port = f":{given['port']}" if "port" in given else ""
+        self.name = f"postgresql://{user}{given.get('host', '')}{port}/{given.get('dbname', '')}"
+
+
+def _parse(text: str) -> dict[str, str]:
+    shape = _SHAPE.fullmatch(text.strip())
+    try:
+        given = conninfo_to_dict(f"postgresql://{shape[1]}") if shape else None
+    except (psycopg.Error, UnicodeError):  # whose message may quote the URL
+        given = None
+    # With its host left out, a URL has the password where the port should be.
+    if given is None or not re.fullmatch(r"[\d,]*", str(given.get("port", ""))):
+        raise InputError(_MALFORMED)
+    return {key: str(value) for key, value in given.items()}
 
 
 class LockTimeoutError(StoreError):

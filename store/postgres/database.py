@@ -12,10 +12,9 @@ from turnlog.events.errors import InputError, StoreError
 from turnlog.store.database import Access, ConflictError, Release, check_format
 from turnlog.store.postgres import schema as postgres_schema
 from turnlog.store.postgres import user_sql, vacuum
-from turnlog.store.postgres.connection import Connection
+from turnlog.store.postgres.connection import Connection, Url
 from turnlog.store.postgres.locks import AdvisoryLocks, key
 from turnlog.store.postgres.schema import FORMAT_TABLE
-from turnlog.store.postgres.url import Url
 
 # A writer can be cut off between its commit and its notification, so listeners look anyway.
 LOOK_ANYWAY_SECONDS = 5

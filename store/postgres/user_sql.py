@@ -10,8 +10,7 @@ from psycopg.errors import ReadOnlySqlTransaction
 
 from turnlog.events.errors import InputError
 from turnlog.store.database import ONLY_READING
-from turnlog.store.postgres.connection import describe, open_connection
-from turnlog.store.postgres.url import Url
+from turnlog.store.postgres.connection import Url, describe, open_connection
 
 _FIRST_WORD = re.compile(r"(?:[\s(]|--[^\n]*+|/\*.*?\*/)*+(\w*)", re.DOTALL)
 _QUERIES = {"select", "with", "values", "table"}
