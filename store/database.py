@@ -8,11 +8,10 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal, Protocol
 
-from turnlog.events.errors import InputError, StoreError
-from turnlog.store.schema import FORMAT
+from turnlog.events.errors import StoreError
 
 Location = str | os.PathLike[str]
-Access = Literal["read", "write", "create"]
+Access = Literal["read", "write", "create"]  # all but "read" migrate an older log
 Release = Callable[[], None]
 Progress = Callable[[int, int], None]  # work done, work in all
 
@@ -73,10 +72,3 @@ class Database(Protocol):
         """The columns and rows of one statement that only reads. Its faults are InputErrors."""
 
     def close(self) -> None: ...
-
-
-def check_format(name: str, version: int) -> None:
-    if version > FORMAT:
-        raise InputError(
-            f"{name} has format {version}, newer than this turnlog's {FORMAT}; upgrade turnlog"
-        )

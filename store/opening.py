@@ -8,6 +8,8 @@ from importlib.util import find_spec
 from turnlog.events.errors import missing_extra
 from turnlog.store.backend import Backend
 from turnlog.store.database import Access, Database, Location
+from turnlog.store.migrations import Formats
+from turnlog.store.schema import FORMATS
 from turnlog.store.worker import open_workers
 
 
@@ -30,15 +32,15 @@ def is_postgres(location: str) -> bool:
     return True
 
 
-def connect(location: Location | None, access: Access) -> Database:
+def connect(location: Location | None, access: Access, formats: Formats = FORMATS) -> Database:
     location = resolve(location)
     if is_postgres(location):
         from turnlog.store.postgres.database import Postgres
 
-        return Postgres(location, access)
+        return Postgres(location, access, formats)
     from turnlog.store.sqlite.database import Sqlite
 
-    return Sqlite(location, access)
+    return Sqlite(location, access, formats)
 
 
 async def open_backend(location: Location | None, access: Access = "create") -> Backend:

@@ -1,146 +1,200 @@
-"""The log's format in SQLite. Only the views are public."""
+"""The log's tables and views, described once for every database. Only the views are public.
 
-APPLICATION_ID = 0x54524E4C  # "TRNL"
-FORMAT = 1
+This is format 1, which is released and never changes. `migrations` lists what was added since.
+"""
 
-LOG = (
-    """CREATE TABLE log_sessions (
-    id INTEGER PRIMARY KEY,
-    name TEXT NOT NULL UNIQUE,
-    head INTEGER NOT NULL,
-    parent INTEGER,
-    forked_at INTEGER NOT NULL
-)""",
-    """CREATE TABLE log_events (
-    session INTEGER NOT NULL,
-    seq INTEGER NOT NULL,
-    time INTEGER NOT NULL,
-    type TEXT NOT NULL,
-    run TEXT,
-    state TEXT NOT NULL,
-    salt BLOB NOT NULL,
-    digest BLOB NOT NULL,
-    chain BLOB NOT NULL,
-    data TEXT NOT NULL,
-    PRIMARY KEY (session, seq)
-)""",
+from turnlog.projections.reports import tables as rows
+from turnlog.store.ddl import SQLITE, Column, Dialect, Index, Schema, Table, Type, View
+from turnlog.store.migrations import MIGRATIONS, Formats
+
+_TABLES = (
+    Table(
+        "log_sessions",
+        (
+            Column("id", Type.ID),
+            Column("name", Type.TEXT),
+            Column("head", Type.INTEGER),
+            Column("parent", Type.INTEGER, null=True),
+            Column("forked_at", Type.INTEGER),
+        ),
+        unique=("name",),
+    ),
+    Table(
+        "log_events",
+        (
+            Column("session", Type.INTEGER),
+            Column("seq", Type.INTEGER),
+            Column("time", Type.INTEGER),
+            Column("type", Type.TEXT),
+            Column("run", Type.TEXT, null=True),
+            Column("state", Type.TEXT),
+            Column("salt", Type.BLOB),
+            Column("digest", Type.BLOB),
+            Column("chain", Type.BLOB),
+            Column("data", Type.TEXT, content=True),
+        ),
+        key=("session", "seq"),
+    ),
     # A delta takes its run, state and base time from the last row of log_events before it.
-    """CREATE TABLE log_deltas (
-    session INTEGER NOT NULL,
-    seq INTEGER NOT NULL,
-    ms INTEGER NOT NULL,
-    part INTEGER NOT NULL,
-    text TEXT NOT NULL,
-    name TEXT,
-    PRIMARY KEY (session, seq)
-) WITHOUT ROWID""",
-    "CREATE TABLE log_blobs (key TEXT PRIMARY KEY, data BLOB NOT NULL)",
-    """CREATE TABLE inbox (
-    id INTEGER PRIMARY KEY AUTOINCREMENT,
-    session TEXT NOT NULL,
-    message_id TEXT,
-    run TEXT,
-    type TEXT NOT NULL,
-    data TEXT NOT NULL,
-    UNIQUE (session, message_id)
-)""",
+    Table(
+        "log_deltas",
+        (
+            Column("session", Type.INTEGER),
+            Column("seq", Type.INTEGER),
+            Column("ms", Type.INTEGER),
+            Column("part", Type.INTEGER),
+            Column("text", Type.TEXT, content=True),
+            Column("name", Type.TEXT, null=True),
+        ),
+        key=("session", "seq"),
+        clustered=True,
+    ),
+    Table(
+        "log_blobs",
+        (Column("key", Type.TEXT), Column("data", Type.BLOB, content=True)),
+        key=("key",),
+    ),
+    Table(
+        "inbox",
+        (
+            Column("id", Type.SERIAL),
+            Column("session", Type.TEXT),
+            Column("message_id", Type.TEXT, null=True),
+            Column("run", Type.TEXT, null=True),
+            Column("type", Type.TEXT),
+            Column("data", Type.TEXT, content=True),
+        ),
+        unique=("session", "message_id"),
+    ),
+    Table(
+        "proj_runs",
+        (
+            Column("session", Type.INTEGER),
+            Column("seq", Type.INTEGER),
+            Column("run", Type.TEXT),
+            Column("started", Type.INTEGER),
+            Column("ended", Type.INTEGER, null=True),
+            Column("status", Type.TEXT),
+            Column("model", Type.TEXT),
+            Column("attempts", Type.INTEGER),
+            Column("cause", Type.TEXT, null=True),
+            Column("message", Type.TEXT, null=True, content=True),
+            Column("tags", Type.TEXT, content=True),
+            Column("parent_session", Type.TEXT, null=True),
+            Column("parent_run", Type.TEXT, null=True),
+            Column("parent_call", Type.TEXT, null=True),
+        ),
+        key=("session", "seq"),
+        clustered=True,
+        projection=True,
+    ),
+    Table(
+        "proj_model_calls",
+        (
+            Column("session", Type.INTEGER),
+            Column("seq", Type.INTEGER),
+            Column("number", Type.INTEGER, null=True),
+            Column("run", Type.TEXT, null=True),
+            Column("started", Type.INTEGER),
+            Column("model", Type.TEXT),
+            Column("provider", Type.TEXT, null=True),
+            Column("key_name", Type.TEXT, null=True),
+            Column("purpose", Type.TEXT),
+            Column("status", Type.TEXT),
+            Column("ended", Type.INTEGER, null=True),
+            Column("first_token_ms", Type.INTEGER, null=True),
+            Column("cause", Type.TEXT, null=True),
+            Column("retry_after", Type.REAL, null=True),
+            Column("cost", Type.REAL, null=True),
+            Column("input", Type.INTEGER, null=True),
+            Column("output", Type.INTEGER, null=True),
+            Column("cache_read", Type.INTEGER, null=True),
+            Column("cache_write", Type.INTEGER, null=True),
+            Column("reasoning", Type.INTEGER, null=True),
+            Column("source_id", Type.TEXT, null=True),
+            Column("source_request", Type.TEXT, null=True),
+        ),
+        key=("session", "seq"),
+        clustered=True,
+        projection=True,
+    ),
+    Table(
+        "proj_tool_calls",
+        (
+            Column("session", Type.INTEGER),
+            Column("seq", Type.INTEGER),
+            Column("position", Type.INTEGER),
+            Column("run", Type.TEXT, null=True),
+            Column("name", Type.TEXT),
+            Column("started", Type.INTEGER, null=True),
+            Column("ended", Type.INTEGER, null=True),
+            Column("outcome", Type.TEXT, null=True),
+            Column("result_tokens", Type.INTEGER, null=True),
+        ),
+        key=("session", "seq", "position"),
+        clustered=True,
+        projection=True,
+    ),
+    Table(
+        "proj_inputs",
+        (
+            Column("session", Type.INTEGER),
+            Column("seq", Type.INTEGER),
+            Column("message_id", Type.TEXT, null=True),
+            Column("delivered", Type.INTEGER),
+        ),
+        key=("session", "seq"),
+        clustered=True,
+        projection=True,
+    ),
+    Table(
+        "proj_imports",
+        (
+            Column("session", Type.INTEGER),
+            Column("seq", Type.INTEGER),
+            Column("format", Type.TEXT),
+            Column("cwd", Type.TEXT, null=True),
+            Column("parent_session", Type.TEXT, null=True),
+            Column("copied_from", Type.TEXT, null=True),
+        ),
+        key=("session", "seq"),
+        clustered=True,
+        projection=True,
+    ),
 )
 
-PROJECTIONS = {
-    "proj_runs": """CREATE TABLE proj_runs (
-    session INTEGER NOT NULL,
-    seq INTEGER NOT NULL,
-    run TEXT NOT NULL,
-    started INTEGER NOT NULL,
-    ended INTEGER,
-    status TEXT NOT NULL,
-    model TEXT NOT NULL,
-    attempts INTEGER NOT NULL,
-    cause TEXT,
-    message TEXT,
-    tags TEXT NOT NULL,
-    parent_session TEXT,
-    parent_run TEXT,
-    parent_call TEXT,
-    PRIMARY KEY (session, seq)
-) WITHOUT ROWID""",
-    "proj_model_calls": """CREATE TABLE proj_model_calls (
-    session INTEGER NOT NULL,
-    seq INTEGER NOT NULL,
-    number INTEGER,
-    run TEXT,
-    started INTEGER NOT NULL,
-    model TEXT NOT NULL,
-    provider TEXT,
-    key_name TEXT,
-    purpose TEXT NOT NULL,
-    status TEXT NOT NULL,
-    ended INTEGER,
-    first_token_ms INTEGER,
-    cause TEXT,
-    retry_after REAL,
-    cost REAL,
-    input INTEGER,
-    output INTEGER,
-    cache_read INTEGER,
-    cache_write INTEGER,
-    reasoning INTEGER,
-    source_id TEXT,
-    source_request TEXT,
-    PRIMARY KEY (session, seq)
-) WITHOUT ROWID""",
-    "proj_tool_calls": """CREATE TABLE proj_tool_calls (
-    session INTEGER NOT NULL,
-    seq INTEGER NOT NULL,
-    position INTEGER NOT NULL,
-    run TEXT,
-    name TEXT NOT NULL,
-    started INTEGER,
-    ended INTEGER,
-    outcome TEXT,
-    result_tokens INTEGER,
-    PRIMARY KEY (session, seq, position)
-) WITHOUT ROWID""",
-    "proj_inputs": """CREATE TABLE proj_inputs (
-    session INTEGER NOT NULL,
-    seq INTEGER NOT NULL,
-    message_id TEXT,
-    delivered INTEGER NOT NULL,
-    PRIMARY KEY (session, seq)
-) WITHOUT ROWID""",
-    "proj_imports": """CREATE TABLE proj_imports (
-    session INTEGER NOT NULL,
-    seq INTEGER NOT NULL,
-    format TEXT NOT NULL,
-    cwd TEXT,
-    parent_session TEXT,
-    copied_from TEXT,
-    PRIMARY KEY (session, seq)
-) WITHOUT ROWID""",
-}
-
-INDEXES = (
-    "CREATE INDEX proj_copies ON proj_imports (copied_from) WHERE copied_from IS NOT NULL",
-    "CREATE INDEX proj_source_ids ON proj_model_calls (source_id) WHERE source_id IS NOT NULL",
-    "CREATE INDEX proj_open_runs ON proj_runs (session) WHERE status = 'open'",
-    "CREATE INDEX proj_failed_calls ON proj_model_calls (ended) WHERE cause IS NOT NULL",
-    "CREATE INDEX proj_message_ids ON proj_inputs (session, message_id)",
-    "CREATE INDEX proj_pending_inputs ON proj_inputs (session) WHERE delivered = 0",
+_INDEXES = (
+    Index("proj_copies", "proj_imports", ("copied_from",), where="copied_from IS NOT NULL"),
+    Index("proj_source_ids", "proj_model_calls", ("source_id",), where="source_id IS NOT NULL"),
+    Index("proj_open_runs", "proj_runs", ("session",), where="status = 'open'"),
+    Index("proj_failed_calls", "proj_model_calls", ("ended",), where="cause IS NOT NULL"),
+    Index("proj_message_ids", "proj_inputs", ("session", "message_id")),
+    Index("proj_pending_inputs", "proj_inputs", ("session",), where="delivered = 0"),
 )
 
-VIEWS = {
-    "events": """
+
+def _events(dialect: Dialect) -> str:
+    kind = "CASE d.part WHEN 0 THEN 'text' ELSE 'reasoning' END"
+    of_text = dialect.json_object(kind=kind, text="d.text")
+    of_call = dialect.json_object(
+        kind="'tool_call'", text="d.text", index="d.part - 2", name="d.name"
+    )
+    return f"""
 SELECT s.name AS session, e.seq, e.time, e.type, e.run, e.state, e.data
 FROM log_events e JOIN log_sessions s ON s.id = e.session
 UNION ALL
 SELECT s.name, d.seq, e.time + d.ms, 'model.delta', e.run, e.state,
     CASE WHEN d.part < 2
-    THEN json_object('kind', CASE d.part WHEN 0 THEN 'text' ELSE 'reasoning' END, 'text', d.text)
-    ELSE json_object('kind', 'tool_call', 'text', d.text, 'index', d.part - 2, 'name', d.name)
+    THEN {of_text}
+    ELSE {of_call}
     END
 FROM log_deltas d JOIN log_sessions s ON s.id = d.session
 JOIN log_events e ON e.session = d.session
-    AND e.seq = (SELECT max(seq) FROM log_events WHERE session = d.session AND seq < d.seq)""",
+    AND e.seq = (SELECT max(seq) FROM log_events WHERE session = d.session AND seq < d.seq)"""
+
+
+_VIEWS: dict[str, View] = {
+    "events": _events,
     "sessions": """
 SELECT s.name AS session, s.head AS seq, p.name AS forked_from, nullif(s.forked_at, 0) AS forked_at,
     (SELECT time FROM log_events WHERE session = s.id ORDER BY seq LIMIT 1) AS started,
@@ -162,4 +216,23 @@ FROM proj_tool_calls t JOIN log_sessions s ON s.id = t.session""",
     "imports": """
 SELECT s.name AS session, format, cwd, parent_session
 FROM proj_imports i JOIN log_sessions s ON s.id = i.session""",
+}
+
+FORMAT_1 = Schema(_TABLES, _INDEXES, _VIEWS)
+FORMATS = Formats(FORMAT_1, MIGRATIONS)
+
+# The latest format: its number, and its SQL as SQLite has it.
+FORMAT = FORMATS.latest
+LOG = tuple(SQLITE.create_table(table) for table in FORMATS.schema.tables if not table.projection)
+PROJECTIONS = {table.name: SQLITE.create_table(table) for table in FORMATS.schema.projections}
+VIEWS = {name: SQLITE.select(view) for name, view in FORMATS.schema.views.items()}
+
+_latest = FORMATS.schema.by_name
+# Where each kind of projected row is kept. Its columns are `session` and the row's fields.
+ROW_TABLES: dict[type[rows.Row], Table] = {
+    rows.RunRow: _latest["proj_runs"],
+    rows.ModelCallRow: _latest["proj_model_calls"],
+    rows.ToolCallRow: _latest["proj_tool_calls"],
+    rows.InputRow: _latest["proj_inputs"],
+    rows.ImportRow: _latest["proj_imports"],
 }

@@ -1,6 +1,6 @@
 """The rows that reports read. Each follows from an event and the state after it.
 
-A row is known by its session and its first `key_length` fields, and a later one replaces it.
+A later row with the same key replaces an earlier one.
 A fork has rows only for the work that it did itself.
 """
 
@@ -84,18 +84,9 @@ class ImportRow(NamedTuple):
 Row = RunRow | ModelCallRow | ToolCallRow | InputRow | ImportRow
 
 
-class Table(NamedTuple):
-    name: str
-    key_length: int
-
-
-TABLES: dict[type[Row], Table] = {
-    RunRow: Table("proj_runs", 1),
-    ModelCallRow: Table("proj_model_calls", 1),
-    ToolCallRow: Table("proj_tool_calls", 2),
-    InputRow: Table("proj_inputs", 1),
-    ImportRow: Table("proj_imports", 1),
-}
+def _key(row: Row) -> tuple[object, ...]:
+    """What tells a row from the others of its kind in its session."""
+    return (row.seq, row.position) if type(row) is ToolCallRow else (row.seq,)
 
 
 class Rows(msgspec.Struct):
@@ -106,8 +97,7 @@ class Rows(msgspec.Struct):
     def add(self, state: SessionState, record: ev.Record) -> None:
         if project := _PROJECTIONS.get(type(record.event)):
             for row in project(state, record):
-                kind = type(row)
-                self.tables.setdefault(kind, {})[row[: TABLES[kind].key_length]] = row
+                self.tables.setdefault(type(row), {})[_key(row)] = row
 
 
 def _run(state: SessionState, record: ev.Record) -> list[Row]:

@@ -1,4 +1,4 @@
-"""PostgreSQL for an event loop: a connection to write and hold locks, one to read, and listeners."""
+"""PostgreSQL for an event loop: a connection that writes and locks, one that reads, listeners."""
 
 import asyncio
 from collections.abc import Callable

@@ -7,14 +7,18 @@ from typing import Any
 
 import psycopg
 from psycopg.pq import TransactionStatus
+from psycopg.sql import Identifier
 
 from turnlog.events.errors import InputError, StoreError
-from turnlog.store.database import Access, ConflictError, Release, check_format
-from turnlog.store.postgres import schema as postgres_schema
+from turnlog.store.database import Access, ConflictError, Release
+from turnlog.store.migrations import Formats
 from turnlog.store.postgres import user_sql, vacuum
-from turnlog.store.postgres.connection import Connection, Url
+from turnlog.store.postgres.connection import BUSY_SECONDS, Connection, LockTimeoutError, Url
+from turnlog.store.postgres.dialect import POSTGRES
 from turnlog.store.postgres.locks import AdvisoryLocks, key
-from turnlog.store.postgres.schema import FORMAT_TABLE
+from turnlog.store.schema import FORMATS
+
+FORMAT_TABLE = "turnlog_format"
 
 # A writer can be cut off between its commit and its notification, so listeners look anyway.
 LOOK_ANYWAY_SECONDS = 5
@@ -24,6 +28,10 @@ GATHER_SECONDS = 0.01  # so that a burst of commits costs a listener one look
 # Appending and posting never stop to think, while maintenance may fold a large session.
 FROZEN_SECONDS = 5
 FROZEN_MAINTENANCE_SECONDS = 45
+
+# A migration gives way and tries again. It does so sooner than the server looks for deadlocks,
+# which could end a reader's query instead.
+GIVE_WAY_SECONDS = 0.2
 
 _ABOUT = """SELECT current_schema(), current_setting('server_encoding'),
     current_setting('synchronous_commit')"""
@@ -39,10 +47,12 @@ class TurnTakenError(StoreError):
 
 
 class Postgres:
-    def __init__(self, location: str, access: Access) -> None:
+    def __init__(self, location: str, access: Access, formats: Formats = FORMATS) -> None:
         self.url = Url(location)
         self.name = self.url.name
         self.waits_for_turn = True  # else `posting` raises TurnTakenError
+        self._formats = formats
+        self._seen_format = formats.latest  # an older one is read through stand-ins
         self._listening = False
         self._locks = AdvisoryLocks(self.query, "")
         try:
@@ -69,33 +79,82 @@ class Postgres:
         self._schema, self._gate = schema, key(schema, "gate")
         self.log_channel, self.inbox_channel = f"log_{self._gate}", f"inbox_{self._gate}"
         self._locks = AdvisoryLocks(self.query, schema)
+        version = self._format(may_be_empty=access == "create")
+        if version < self._formats.latest:
+            if access == "read":
+                self._stand_in(version)
+            else:
+                self._migrate()
+
+    def _format(self, *, may_be_empty: bool) -> int:
         relations = self._relations()
-        if not relations and access == "create":
-            self._create()
-        elif not relations:
+        if not relations and may_be_empty:
+            return 0
+        if not relations:
             raise InputError(f"there is no turnlog database at {self.name}")
-        elif FORMAT_TABLE not in relations:
+        if FORMAT_TABLE not in relations:
             raise InputError(
                 f"{self.name} is not a turnlog database; use an empty database or schema"
             )
-        for (version,) in self.query(f"SELECT version FROM {FORMAT_TABLE}"):
-            check_format(self.name, version)
+        return self._stored_format()
+
+    def _stored_format(self) -> int:
+        sql = f"SELECT coalesce(max(version), 1) FROM {FORMAT_TABLE}"
+        [(version,)] = self._connection.run(sql, (), "read", repeatable=True)
+        return self._formats.check(self.name, version)
 
     def _relations(self) -> set[str]:
         return {row[0] for row in self.query(_RELATIONS)}
 
-    def _create(self) -> None:
+    def _migrate(self) -> None:
+        deadline = time.monotonic() + BUSY_SECONDS
+        while True:
+            try:
+                return self._try_to_migrate()
+            except LockTimeoutError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(GIVE_WAY_SECONDS)
+
+    def _try_to_migrate(self) -> None:
         with self.transaction(durable=True):
-            if not self._relations():  # else another process was first
-                for statement in postgres_schema.log():
-                    self.execute(statement)
-                self.reset_projections()
+            version = self._format(may_be_empty=True)  # another process may have been first
+            self.execute(f"SET LOCAL lock_timeout = '{GIVE_WAY_SECONDS}s'")
+            if not version:
+                self.execute(f"CREATE TABLE {FORMAT_TABLE} (version INTEGER NOT NULL)")
+                self.execute(f"INSERT INTO {FORMAT_TABLE} VALUES (0)")
+            for statement in self._formats.upgrade(POSTGRES, version):
+                self.execute(statement)
+            self.execute(f"UPDATE {FORMAT_TABLE} SET version = {self._formats.latest}")
+
+    def _stand_ins(self, version: int) -> str:
+        """A script that shows a reader a log of that format as the latest."""
+        views = self._formats.stand_ins(POSTGRES, version, Identifier(self._schema).as_string())
+        return "; ".join(["BEGIN READ WRITE", "DISCARD TEMP", *views, "COMMIT"])
+
+    def _stand_in(self, version: int) -> None:
+        verb = f"read format {version} of"
+        try:
+            self._connection.run(self._stand_ins(version), (), verb, repeatable=True)
+        finally:
+            self._end()
+        self._seen_format = version
+
+    def _notice_migration(self) -> None:
+        """Stand-ins that outlived a migration would hide what was written since."""
+        if self._seen_format < self._formats.latest and not self._connection.pinned:
+            version = self._stored_format()
+            if version != self._seen_format:
+                self._stand_in(version)
 
     def _reopened(self) -> None:
         self._locks.lose_all()
         self._listening = False
+        if self._seen_format < self._formats.latest:
+            self._seen_format = 0  # the stand-ins went with the connection
 
     def query(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
+        self._notice_migration()
         return self._connection.run(sql, params, "read", repeatable=True).fetchall()
 
     def execute(self, sql: str, params: Sequence[Any] = ()) -> int:
@@ -146,6 +205,7 @@ class Postgres:
 
     @contextmanager
     def snapshot(self) -> Iterator[None]:
+        self._notice_migration()
         if not self._connection.pinned:
             try:
                 self._begin("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", "read")
@@ -191,17 +251,24 @@ class Postgres:
             list(self._connection.raw.notifies(timeout=LOOK_ANYWAY_SECONDS, stop_after=1))
 
     def reset_projections(self) -> None:
-        for statement in postgres_schema.empty_projections(self._relations()):
+        """Drops nothing, which would stall readers and lose the grants and views of users."""
+        schema = self._formats.schema
+        left = schema.keeping(self._relations())
+        for table in left.projections:
+            self.execute(f"DELETE FROM {table.name}")
+        for statement in POSTGRES.grow(left, schema):
             self.execute(statement)
 
     def reclaim_space(self, *, erase: bool = True) -> bool:
         if erase:
-            return vacuum.rewrite_tables(self)
+            return vacuum.rewrite_tables(self, self._formats.schema)
         self.execute("VACUUM log_deltas")  # for reuse: shrinking the file would stop every writer
         return True
 
     def user_query(self, sql: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
-        return user_sql.run(self.url, sql)
+        self._notice_migration()
+        is_older = self._seen_format < self._formats.latest
+        return user_sql.run(self.url, sql, self._stand_ins(self._seen_format) if is_older else None)
 
     def close(self) -> None:
         self._connection.raw.close()

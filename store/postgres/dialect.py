@@ -1,4 +1,4 @@
-"""Makes parameters and results on PostgreSQL the same as they are on SQLite."""
+"""Makes tables, parameters and results on PostgreSQL the same as they are on SQLite."""
 
 import re
 from functools import lru_cache
@@ -9,6 +9,8 @@ from psycopg.abc import Buffer
 from psycopg.adapt import AdaptersMap, Dumper, Loader, PyFormat
 from psycopg.pq import Format
 
+from turnlog.store.ddl import Column, Dialect, Table, Type
+
 # PostgreSQL's text cannot hold NUL, so it is escaped with a noncharacter, which Unicode reserves
 # for such private use. JSON never holds a bare NUL.
 ESCAPE = "\ufdd0"
@@ -16,6 +18,38 @@ NUL = f"{ESCAPE}0"
 _ESCAPED_ESCAPE = f"{ESCAPE}1"
 
 _QUOTED_OR_MARK = re.compile(r"""'[^']*'|"[^"]*"|--.*|\?""")
+
+
+class _PostgresDialect(Dialect):
+    types = {
+        Type.INTEGER: "BIGINT",
+        Type.REAL: "DOUBLE PRECISION",
+        Type.TEXT: 'TEXT COLLATE "C"',  # SQLite's order, whatever the server's locale
+        Type.BLOB: "BYTEA",
+        Type.ID: "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+        Type.SERIAL: "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY",
+    }
+    clustered = ""
+
+    def tune(self, table: Table, column: Column) -> list[str]:
+        no_samples = f"ALTER TABLE {table.name} ALTER {column.name} SET STATISTICS 0"
+        return [no_samples] if column.content else []
+
+    def default(self, column: Column) -> str:
+        kind = Type.INTEGER if column.type.is_generated else column.type
+        return f"({super().default(column)})::{self.types[kind]}"
+
+    def replace_view(self, name: str, select: str) -> list[str]:
+        """Dropping it would lose its grants, and the views that users built on it."""
+        return [f"CREATE OR REPLACE VIEW {name} AS {select}"]
+
+    def json_object(self, **fields: str) -> str:
+        """The same text as SQLite makes, which json_build_object does not give."""
+        row = ", ".join(f'{value} AS "{key}"' for key, value in fields.items())
+        return rf"(SELECT replace(row_to_json(o)::text, '{NUL}', E'\\u0000') FROM (SELECT {row}) o)"
+
+
+POSTGRES = _PostgresDialect()
 
 
 @lru_cache(maxsize=1024)

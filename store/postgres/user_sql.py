@@ -17,17 +17,19 @@ _QUERIES = {"select", "with", "values", "table"}
 _DESCRIBING = {"explain", "show"}  # which a server's cursor cannot run
 
 
-def run(url: Url, sql: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
-    rows = _names_then_rows(url, sql)
+def run(url: Url, sql: str, set_up: str | None) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
+    rows = _names_then_rows(url, sql, set_up)
     return list(next(rows)), rows
 
 
-def _names_then_rows(url: Url, sql: str) -> Iterator[tuple[Any, ...]]:
+def _names_then_rows(url: Url, sql: str, set_up: str | None) -> Iterator[tuple[Any, ...]]:
     verb = _FIRST_WORD.findall(sql)[0].lower()
     if verb not in _QUERIES | _DESCRIBING or "\0" in sql:
         raise InputError(ONLY_READING)
     try:
         with closing(open_connection(url, read_only=True)) as connection:
+            if set_up:
+                connection.execute(set_up)
             connection.execute("BEGIN READ ONLY")
             # Both ways prepare the text, and the server prepares no more than one statement.
             if verb in _DESCRIBING:

@@ -4,7 +4,7 @@ import time
 
 from turnlog.events.errors import StoreError
 from turnlog.store.database import READER_SECONDS, Database
-from turnlog.store.postgres import schema
+from turnlog.store.ddl import Schema
 from turnlog.store.postgres.connection import BUSY_SECONDS, LockTimeoutError
 
 # VACUUM keeps every row that one of these might still see.
@@ -15,7 +15,7 @@ WHERE pid <> pg_backend_pid() AND backend_type IS DISTINCT FROM 'autovacuum work
 _IS_OWNER = "SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = 'log_events'::regclass"
 
 
-def rewrite_tables(db: Database) -> bool:
+def rewrite_tables(db: Database, schema: Schema) -> bool:
     if not db.query(_IS_OWNER)[0][0]:  # VACUUM would only warn
         raise StoreError(f"only the role that owns the tables of {db.name} can vacuum them")
     deadline = time.monotonic() + READER_SECONDS
@@ -27,7 +27,7 @@ def rewrite_tables(db: Database) -> bool:
     # Writers queue behind a VACUUM that waits, so it must not wait long for a reader.
     db.execute(f"SET lock_timeout = '{READER_SECONDS}s'")
     try:
-        db.execute(f"VACUUM (FULL, ANALYZE) {', '.join(schema.tables())}")
+        db.execute(f"VACUUM (FULL, ANALYZE) {', '.join(schema.by_name)}")
     except LockTimeoutError:
         return False
     finally:

@@ -4,27 +4,35 @@ import os
 import sqlite3
 import time
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 from turnlog.events.errors import InputError, StoreError
-from turnlog.store import schema
-from turnlog.store.database import READER_SECONDS, Access, Release, check_format
+from turnlog.store.database import READER_SECONDS, Access, Release
+from turnlog.store.ddl import SQLITE
+from turnlog.store.migrations import Formats
+from turnlog.store.schema import FORMATS
 from turnlog.store.sqlite import user_sql
 from turnlog.store.sqlite.locks import FileLocks
 
+APPLICATION_ID = 0x54524E4C  # "TRNL"
 BUSY_SECONDS = 60
 LOG_POLL_SECONDS = 0.05  # SQLite cannot notify another process
 
+_IDENTITY = """SELECT application_id, user_version, (SELECT count(*) FROM main.sqlite_master)
+FROM pragma_application_id, pragma_user_version"""
+
 
 class Sqlite:
-    def __init__(self, location: str, access: Access) -> None:
+    def __init__(self, location: str, access: Access, formats: Formats = FORMATS) -> None:
         if "://" in location or location == ":memory:":
             raise InputError("the database must be a file's path or a postgresql:// URL")
         self.name = location
         self.path = Path(os.path.expanduser(location)).resolve()
         self._locks = FileLocks(self.path.with_name(self.path.name + "-locks"))
+        self._formats = formats
+        self._seen_format = formats.latest  # an older one is read through stand-ins
         self._durable: bool | None = None
         self._files: dict[str, int] = {}  # the inode that each path had when it was opened
         if access != "create" and not self.path.exists():
@@ -32,7 +40,7 @@ class Sqlite:
         try:
             self.connection = self._connect(access)
             try:
-                self._check_format(access)
+                self._set_up(access)
                 # SQLite keeps its write-ahead log for as long as any connection is open.
                 paths = filter(os.path.exists, (str(self.path), f"{self.path}-wal"))
                 self._files = {path: os.stat(path).st_ino for path in paths}
@@ -64,24 +72,54 @@ class Sqlite:
             cached_statements=512,
         )
 
-    def _check_format(self, access: Access) -> None:
-        application, version, objects = self._identity()
-        if access == "create" and not (application or objects):
-            self._create()
-        elif application != schema.APPLICATION_ID:
-            raise InputError(f"{self.name} is not a turnlog database")
-        check_format(self.name, version)
+    def _set_up(self, access: Access) -> None:
+        version = self._format(self.connection, may_be_empty=access == "create")
         if access == "read":
-            self.connection.execute("PRAGMA query_only = ON")
+            self._only_read(self.connection, version)
+            self._seen_format = version
+        elif version < self._formats.latest:
+            if not version:
+                self._start_wal()
+            self._migrate()
 
-    def _identity(self) -> tuple[int, int, int]:
-        row: tuple[int, int, int] = self.connection.execute(
-            "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
-            " FROM pragma_application_id, pragma_user_version"
-        ).fetchone()
-        return row
+    def _format(self, connection: sqlite3.Connection, *, may_be_empty: bool = False) -> int:
+        application, version, objects = connection.execute(_IDENTITY).fetchone()
+        if may_be_empty and not (application or objects):
+            return 0
+        if application != APPLICATION_ID:
+            raise InputError(f"{self.name} is not a turnlog database")
+        return self._formats.check(self.name, version)
 
-    def _create(self) -> None:
+    def _migrate(self) -> None:
+        with self.transaction():
+            version = self._format(
+                self.connection, may_be_empty=True
+            )  # another may have been first
+            for statement in self._formats.upgrade(SQLITE, version):
+                self.execute(statement)
+            self.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+            self.execute(f"PRAGMA user_version = {self._formats.latest}")
+
+    def _only_read(self, connection: sqlite3.Connection, version: int) -> None:
+        """Shows the connection the latest format, and lets it write nothing."""
+        connection.execute("PRAGMA query_only = OFF")
+        try:
+            for (name,) in connection.execute("SELECT name FROM sqlite_temp_master").fetchall():
+                connection.execute(f"DROP VIEW temp.{name}")
+            for statement in self._formats.stand_ins(SQLITE, version, "main"):
+                connection.execute(statement)
+        finally:
+            connection.execute("PRAGMA query_only = ON")
+
+    def _notice_migration(self) -> None:
+        """Stand-ins that outlived a migration would hide what was written since."""
+        if not self.connection.in_transaction:
+            version = self._format(self.connection)
+            if version != self._seen_format:
+                self._only_read(self.connection, version)
+                self._seen_format = version
+
+    def _start_wal(self) -> None:
         deadline = time.monotonic() + BUSY_SECONDS
         while True:
             try:
@@ -92,17 +130,11 @@ class Sqlite:
                 if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
-        with self.transaction():
-            if self._identity()[0] == schema.APPLICATION_ID:
-                return  # another process was first
-            for statement in schema.LOG:
-                self.execute(statement)
-            self.reset_projections()
-            self.execute(f"PRAGMA application_id = {schema.APPLICATION_ID}")
-            self.execute(f"PRAGMA user_version = {schema.FORMAT}")
 
     def query(self, sql: str, params: Sequence[Any] = ()) -> list[Any]:
         try:
+            if self._seen_format < self._formats.latest:
+                self._notice_migration()
             return self.connection.execute(sql, params).fetchall()
         except sqlite3.Error as error:
             raise StoreError(f"cannot read {self.name}: {error}") from error
@@ -170,14 +202,12 @@ class Sqlite:
         time.sleep(LOG_POLL_SECONDS)
 
     def reset_projections(self) -> None:
-        for name, statement in schema.PROJECTIONS.items():
-            self.execute(f"DROP TABLE IF EXISTS {name}")
+        schema = self._formats.schema
+        for table in schema.projections:
+            self.execute(f"DROP TABLE IF EXISTS {table.name}")
+        left = {row[0] for row in self.query("SELECT name FROM sqlite_master WHERE type <> 'view'")}
+        for statement in SQLITE.grow(schema.keeping(left), schema):
             self.execute(statement)
-        for statement in schema.INDEXES:
-            self.execute(statement)
-        for name, select in schema.VIEWS.items():
-            self.execute(f"DROP VIEW IF EXISTS {name}")
-            self.execute(f"CREATE VIEW {name} AS {select}")
 
     def reclaim_space(self, *, erase: bool = True) -> bool:
         self.execute("PRAGMA secure_delete = ON")
@@ -190,7 +220,13 @@ class Sqlite:
             self.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
 
     def user_query(self, sql: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
-        return user_sql.run(lambda: self._connect("read"), sql)
+        return user_sql.run(self._another_reader, sql)
+
+    @contextmanager
+    def _another_reader(self) -> Iterator[sqlite3.Connection]:
+        with closing(self._connect("read")) as connection:
+            self._only_read(connection, self._format(connection))
+            yield connection
 
     def close(self) -> None:
         self.connection.close()

@@ -2,11 +2,13 @@
 
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import AbstractContextManager
 from typing import Any
 
 from turnlog.events.errors import InputError
 from turnlog.store.database import ONLY_READING
+
+Connect = Callable[[], AbstractContextManager[sqlite3.Connection]]  # with `query_only` on
 
 _REFUSED = {sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_TRANSACTION, sqlite3.SQLITE_SAVEPOINT}
 # With an argument, any other pragma sets something.
@@ -17,19 +19,14 @@ _DESCRIBING = {
 _BARE_ACTIONS = {"incremental_vacuum", "optimize", "shrink_memory", "wal_checkpoint"}
 
 
-def run(
-    connect: Callable[[], sqlite3.Connection], sql: str
-) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
+def run(connect: Connect, sql: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
     rows = _names_then_rows(connect, sql)
     return list(next(rows)), rows
 
 
-def _names_then_rows(
-    connect: Callable[[], sqlite3.Connection], sql: str
-) -> Iterator[tuple[Any, ...]]:
+def _names_then_rows(connect: Connect, sql: str) -> Iterator[tuple[Any, ...]]:
     try:
-        with closing(connect()) as connection:
-            connection.execute("PRAGMA query_only = ON")
+        with connect() as connection:
             connection.set_authorizer(_authorize)
             # Python handles a signal only while it runs. If that raises, SQLite stops.
             connection.set_progress_handler(lambda: None, 100_000)

@@ -8,9 +8,9 @@ import msgspec
 
 from turnlog.events import codec
 from turnlog.events.errors import DamagedLogError, InputError, StoreError
-from turnlog.projections.reports.tables import TABLES
 from turnlog.store import blobs, read
 from turnlog.store.database import Database, Progress
+from turnlog.store.schema import ROW_TABLES
 from turnlog.store.verify import heads
 from turnlog.store.verify.session import SessionCheck
 from turnlog.store.writing.appender import Session
@@ -82,11 +82,11 @@ class _Audit:
         self.intact = True
         self._images: dict[str, tuple[str, int | None]] = {}  # where each is first named
         self._open_calls: list[tuple[Session, int, int]] = []  # first delta, and how many
-        self._tables = dict(TABLES)  # those that can be read
+        self._tables = dict(ROW_TABLES)  # those that can be read
 
     def find_tables(self) -> None:
         """Outside the snapshot, which a failed statement would end on PostgreSQL."""
-        for kind, table in TABLES.items():
+        for kind, table in ROW_TABLES.items():
             try:
                 self._db.query(f"SELECT {', '.join(kind._fields)} FROM {table.name} LIMIT 0")
             except StoreError:
@@ -157,9 +157,9 @@ class _Audit:
                 self.problems.append(Finding(session, None, problem))
 
     def _projections(self, check: SessionCheck) -> Iterator[Finding]:
-        for kind, (table, key_length) in self._tables.items():
-            columns, key = ", ".join(kind._fields), ", ".join(kind._fields[:key_length])
-            sql = f"SELECT {columns} FROM {table} WHERE session = ? ORDER BY {key}"
+        for kind, table in self._tables.items():
+            columns, key = ", ".join(kind._fields), ", ".join(table.key)
+            sql = f"SELECT {columns} FROM {table.name} WHERE session = ? ORDER BY {key}"
             try:
                 stored = self._db.query(sql, (check.session.id,))
             except StoreError:
@@ -168,7 +168,7 @@ class _Audit:
             if stored != derived:
                 pair = next((a, b) for a, b in zip_longest(stored, derived) if a != b)
                 seqs = [row[0] for row in pair if row and isinstance(row[0], int)]
-                problem = f"the table {table} differs from the log; {_REBUILD}"
+                problem = f"the table {table.name} differs from the log; {_REBUILD}"
                 yield Finding(check.session.name, min(seqs, default=None), problem)
 
     def _limits(self, check: SessionCheck) -> Iterator[Finding]:

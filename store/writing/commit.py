@@ -5,8 +5,10 @@ from functools import lru_cache
 from itertools import chain
 from typing import Any
 
-from turnlog.projections.reports.tables import TABLES, Row, Rows
+from turnlog.projections.reports.tables import Row, Rows
 from turnlog.store.database import ConflictError, Database
+from turnlog.store.ddl import Table
+from turnlog.store.schema import ROW_TABLES
 from turnlog.store.writing.appender import Append
 
 ROWS_PER_STATEMENT = 128
@@ -125,14 +127,12 @@ def _move_heads(db: Database, appends: Sequence[Append]) -> list[int]:
     return ids
 
 
-def _upsert(kind: type[Row]) -> str:
-    name, key_length = TABLES[kind]
-    key = ", ".join(kind._fields[:key_length])
-    updates = ", ".join(f"{column} = excluded.{column}" for column in kind._fields[key_length:])
+def _upsert(table: Table, fields: Sequence[str]) -> str:
+    updates = ", ".join(f"{name} = excluded.{name}" for name in fields if name not in table.key)
     return (
-        f"INSERT INTO {name} (session, {', '.join(kind._fields)}) VALUES {{}}"
-        f" ON CONFLICT (session, {key}) DO UPDATE SET {updates}"
+        f"INSERT INTO {table.name} (session, {', '.join(fields)}) VALUES {{}}"
+        f" ON CONFLICT ({', '.join(table.key)}) DO UPDATE SET {updates}"
     )
 
 
-_UPSERTS = {kind: _upsert(kind) for kind in TABLES}
+_UPSERTS = {kind: _upsert(table, kind._fields) for kind, table in ROW_TABLES.items()}

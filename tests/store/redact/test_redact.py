@@ -24,14 +24,14 @@ from support.upkeep import (
     verify,
 )
 from turnlog import InputError
-from turnlog.projections.reports.tables import TABLES as PROJECTIONS
 from turnlog.store.opening import connect
 from turnlog.store.redact import log as redacting
+from turnlog.store.schema import PROJECTIONS
 from turnlog.testing import Call, Fail, Reply
 
 SECRET = "xylo7 phone8 quartz9"  # the scripted model streams it as three deltas
 PARTS = ["xylo7", "phone8", "quartz9", "xylo7 phon", "e8 quartz9"]
-EVERYTHING = (*TABLES, "inbox", *(table.name for table in PROJECTIONS.values()))
+EVERYTHING = (*TABLES, "inbox", *PROJECTIONS)
 
 
 def redact(db, text=SECRET):

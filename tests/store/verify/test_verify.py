@@ -10,12 +10,10 @@ from support.upkeep import assert_sound, chatty, crashed, dump, post, seqs, sql,
 from turnlog import InputError
 from turnlog import events as ev
 from turnlog.events.errors import DamagedLogError
-from turnlog.projections.reports.tables import TABLES
 from turnlog.store import read
 from turnlog.store.opening import connect
+from turnlog.store.schema import PROJECTIONS
 from turnlog.store.writing.commit import commit
-
-PROJECTIONS = [table.name for table in TABLES.values()]
 
 
 def places(result):
