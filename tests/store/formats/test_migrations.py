@@ -93,10 +93,11 @@ def test_a_migrated_log_keeps_its_rows_and_goes_on(old, opened):
     before = rows(opened("read", FIRST))
     db = opened("write", LATER)
     assert rows(db) == before
-    write_run(db, "new", "Hello.")
-    grown = everything(db, LATER.schema)
+    migrated = everything(db, LATER.schema)
     rebuild(db)
-    assert everything(db, LATER.schema) == grown
+    assert everything(db, LATER.schema) == migrated
+    write_run(db, "new", "Hello.")
+    assert db.query("SELECT status, stars FROM runs WHERE session = 'new'") == [("completed", 3)]
 
 
 @pytest.mark.parametrize("stops", [[], [formats_with(ADD_COLUMNS, ADD_TABLE)]])
