@@ -8,12 +8,12 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Literal, Protocol
 
-from turnlog.events.errors import InputError, StoreError
-from turnlog.store.schema import FORMAT
+from turnlog.events.errors import StoreError
 
 Location = str | os.PathLike[str]
-Access = Literal["read", "write", "create"]
+Access = Literal["read", "write", "create"]  # all but "read" migrate an older log
 Release = Callable[[], None]
+Progress = Callable[[int, int], None]  # work done, work in all
 
 READER_SECONDS = 2  # that reclaiming space waits for a reader
 ONLY_READING = "the log is read-only here: give one statement that returns rows, such as SELECT"
@@ -72,10 +72,3 @@ class Database(Protocol):
         """The columns and rows of one statement that only reads. Its faults are InputErrors."""
 
     def close(self) -> None: ...
-
-
-def check_format(name: str, version: int) -> None:
-    if version > FORMAT:
-        raise InputError(
-            f"{name} has format {version}, newer than this turnlog's {FORMAT}; upgrade turnlog"
-        )

@@ -22,8 +22,7 @@ from turnlog.core.tools.output import OutputType
 from turnlog.events.errors import InputError
 from turnlog.projections import machine
 from turnlog.projections.reply.stream import visible_text
-from turnlog.store.inbox import InboxMessage
-from turnlog.store.writing.journal import Journal
+from turnlog.store.writing.journal import InboxMessage, Journal
 
 Observation = tuple[ev.Event, Mapping[str, bytes] | None]
 

@@ -1,71 +1,42 @@
-"""PostgreSQL for an event loop: one connection to write and hold locks, one to read."""
+"""PostgreSQL for an event loop: a connection that writes and locks, one that reads, listeners."""
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Self, TypeVar
+from contextvars import Context
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
-from turnlog.events.errors import StoreError
+import psycopg
+from psycopg.conninfo import make_conninfo
+
 from turnlog.store.backend import Unlock
-from turnlog.store.database import Access, Database, Release
-from turnlog.store.postgres.connection import BUSY_SECONDS
-from turnlog.store.postgres.database import Postgres, TurnTakenError
-from turnlog.store.postgres.listener import Listener
+from turnlog.store.database import Database, Release
+from turnlog.store.postgres.connection import BUSY_SECONDS, Url
+from turnlog.store.postgres.database import (
+    GATHER_SECONDS,
+    LOOK_ANYWAY_SECONDS,
+    Postgres,
+    TurnTakenError,
+)
+from turnlog.store.worker import Worker
 
 T = TypeVar("T")
 
 TURN_POLL_SECONDS = 0.02
-
-
-class _Worker:
-    """A connection on a thread of its own."""
-
-    db: Postgres
-
-    def __init__(self) -> None:
-        self._thread = ThreadPoolExecutor(1, "turnlog-postgres")
-        self.closed = False
-
-    async def open(self, location: str, access: Access) -> None:
-        await self._run(lambda: setattr(self, "db", Postgres(location, access)))
-
-    def submit(self, work: Callable[[Database], T]) -> asyncio.Future[T]:
-        if self.closed:
-            raise StoreError(f"{self.db.name} is closed")
-        return self._run(lambda: work(self.db))
-
-    def close(self) -> asyncio.Future[None]:
-        self.closed = True
-        done = self._run(lambda: self.db.close() if hasattr(self, "db") else None)
-        self._thread.shutdown(wait=False)
-        return done
-
-    def _run(self, work: Callable[[], T]) -> asyncio.Future[T]:
-        return asyncio.shield(asyncio.wrap_future(self._thread.submit(work)))
+FIRST_LOOK_SECONDS = 0.05
+RECONNECT_SECONDS = 0.5
 
 
 class PostgresBackend:
-    def __init__(self, writer: _Worker, reader: _Worker) -> None:
+    def __init__(self, writer: Worker[Postgres], reader: Worker[Postgres]) -> None:
         db = writer.db
         self.name, self.passwords = db.name, db.url.passwords
         self._writer, self._reader = writer, reader
         db.waits_for_turn = False  # that would hold up every session's commits
         self._posting: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._inbox = Listener(db.url, db.inbox_channel)
-        self._log = Listener(db.url, db.log_channel)
-
-    @classmethod
-    async def open(cls, location: str, *, create: bool) -> Self:
-        writer, reader = _Worker(), _Worker()
-        try:
-            await writer.open(location, "create" if create else "write")
-            await reader.open(location, "read")
-        except BaseException:
-            await asyncio.gather(writer.close(), reader.close())
-            raise
-        return cls(writer, reader)
+        self._inbox = _Listener(db.url, db.inbox_channel)
+        self._log = _Listener(db.url, db.log_channel)
 
     def write(self, work: Callable[[Database], T]) -> asyncio.Future[T]:
         return self._writer.submit(work)
@@ -107,6 +78,49 @@ class PostgresBackend:
         return await self._log.changed(since)
 
     async def close(self) -> None:
-        if not self._writer.closed:
-            workers = self._reader.close(), self._writer.close()
-            await asyncio.gather(*workers, self._inbox.close(), self._log.close())
+        parts = self._reader, self._writer, self._inbox, self._log
+        await asyncio.gather(*(part.close() for part in parts))
+
+
+class _Listener:
+    """Counts the notifications on one channel, for any number of waiters on one connection."""
+
+    def __init__(self, url: Url, channel: str) -> None:
+        self._url, self._channel = url, channel
+        self._mark = 0
+        self._moved = asyncio.Event()
+        self._task: asyncio.Task[None] | None = None
+
+    async def changed(self, since: int | None) -> int:
+        await asyncio.sleep(FIRST_LOOK_SECONDS if since is None else GATHER_SECONDS)
+        self._task = self._task or asyncio.create_task(self._listen(), context=Context())
+        if since == self._mark:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(LOOK_ANYWAY_SECONDS):
+                    await self._moved.wait()
+        return self._mark
+
+    async def close(self) -> None:
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
+    async def _listen(self) -> None:
+        conninfo = make_conninfo(**self._url.settings)
+        while True:
+            with suppress(psycopg.Error):
+                connection = await psycopg.AsyncConnection.connect(conninfo, autocommit=True)
+                try:
+                    await connection.execute(f"LISTEN {self._channel}")
+                    self._move()  # for whatever happened while nobody listened
+                    async for _ in connection.notifies():
+                        self._move()
+                finally:
+                    await connection.close()
+            self._move()  # with no connection to listen on, waiters poll
+            await asyncio.sleep(RECONNECT_SECONDS)
+
+    def _move(self) -> None:
+        self._mark += 1
+        self._moved.set()
+        self._moved.clear()
