@@ -8,8 +8,8 @@ import msgspec
 
 from turnlog import events as ev
 from turnlog.events.base import iso_time
-from turnlog.exporters.steps import Step, Steps, ToolUse
 from turnlog.projections.session.usage import Usage, count_call, count_tokens
+from turnlog.projections.transcript.steps import Step, Steps, ToolUse
 from turnlog.store import read
 from turnlog.store.database import Database
 from turnlog.store.writing.appender import Session

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from turnlog import events as ev
-from turnlog.exporters.steps import Run, Step, ToolUse
+from turnlog.projections.transcript.steps import Run, Step, ToolUse
 
 Attributes = dict[str, Any]
 

@@ -16,8 +16,8 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 
 from turnlog.events.errors import InputError, TurnlogError
 from turnlog.exporters.otlp.spans import Spans
-from turnlog.exporters.steps import Steps
 from turnlog.projections.reports.rollup import Rollup
+from turnlog.projections.transcript.steps import Steps
 from turnlog.store import read
 from turnlog.store.database import Database
 from turnlog.store.writing.appender import Session

@@ -12,9 +12,9 @@ from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, Trace
 
 from turnlog import events as ev
 from turnlog.exporters.otlp import attributes as describe
-from turnlog.exporters.steps import Run, Step, Steps, ToolUse
 from turnlog.projections.reports.rollup import Place, Rollup
 from turnlog.projections.reports.spend import TOOL_ERRORS
+from turnlog.projections.transcript.steps import Run, Step, Steps, ToolUse
 
 
 class Spans:
