@@ -6,16 +6,16 @@ from typing import IO, Any
 
 import msgspec
 
-from turnlog import events as ev
 from turnlog.events.base import iso_time
 from turnlog.projections.session.usage import Usage, count_call, count_tokens
-from turnlog.projections.transcript.steps import Step, Steps, ToolUse
+from turnlog.projections.transcript.steps import ModelCall, Step, ToolUse, Transcript
 from turnlog.store import read
 from turnlog.store.database import Database
 from turnlog.store.writing.appender import Session
 
 SCHEMA = "ATIF-v1.8"
 Json = dict[str, Any]
+_SOURCES = {"user": "user", "assistant": "agent"}  # any other step is the system's
 
 
 def write_atif(
@@ -27,30 +27,32 @@ def write_atif(
         children.setdefault(parents.get(session.name), []).append(session)
     ours = version("turnlog")
 
-    def trajectory(session: Session) -> tuple[Json, Steps]:
-        steps = Steps(read.records(db, session, deltas=False), session.forked_at)
+    def trajectory(session: Session) -> tuple[Json, Transcript]:
+        transcript = Transcript(read.records(db, session, deltas=False), session.forked_at)
         inner = [trajectory(child) for child in children.get(session.name, ())]
         callers: dict[str, list[Json]] = {}
         for made, child in inner:
             for key in {run.started.parent.call for run in child.runs if run.started.parent}:
                 callers.setdefault(key, []).append({"trajectory_id": made["trajectory_id"]})
-        made = _trajectory(session.name, steps, callers, ours)
-        return made | _given(subagent_trajectories=[each for each, _ in inner] or None), steps
+        made = _trajectory(session.name, transcript, callers, ours)
+        return made | _given(subagent_trajectories=[each for each, _ in inner] or None), transcript
 
     for session in children.get(None, ()):
         stream.write(msgspec.json.encode(trajectory(session)[0]) + b"\n")
 
 
-def _trajectory(name: str, steps: Steps, callers: Mapping[str, list[Json]], ours: str) -> Json:
+def _trajectory(
+    name: str, transcript: Transcript, callers: Mapping[str, list[Json]], ours: str
+) -> Json:
     usage = Usage()
-    for step in steps.steps:
-        if step.counted:
+    for step in transcript.steps:
+        if call := step.own_call:
             count_call(usage)
-            if step.ending:
-                count_tokens(usage, step.ending.usage, step.ending.cost)
+            if call.ending:
+                count_tokens(usage, call.ending.usage, call.ending.cost)
     made = [
-        {"step_id": number, **_step(step, step.seq <= steps.forked_at, callers)}
-        for number, step in enumerate(steps.steps, 1)
+        {"step_id": number, **_step(step, step.seq <= transcript.forked_at, callers)}
+        for number, step in enumerate(transcript.steps, 1)
     ] or [{"step_id": 1, "source": "system", "message": ""}]  # the format demands a step
     metrics = _given(total_cost_usd=usage.cost and round(usage.cost, 12), total_steps=len(made))
     if usage.unreported_calls < usage.calls:
@@ -63,16 +65,16 @@ def _trajectory(name: str, steps: Steps, callers: Mapping[str, list[Json]], ours
             "type": "function",
             "function": {"name": t.name, "description": t.description, "parameters": t.parameters},
         }
-        for t in steps.tools.values()
+        for t in transcript.tools.values()
     ]
     return {
         "schema_version": SCHEMA,
         "session_id": name,
         "trajectory_id": name,
         "agent": _given(
-            name=steps.imported.format if steps.imported else "turnlog",
-            version="unknown" if steps.imported else ours,
-            model_name=next((step.model for step in steps.steps if step.model), None),
+            name=transcript.imported.format if transcript.imported else "turnlog",
+            version="unknown" if transcript.imported else ours,
+            model_name=next((step.model for step in transcript.steps if step.model), None),
             tool_definitions=tools or None,
         ),
         "steps": made,
@@ -81,38 +83,39 @@ def _trajectory(name: str, steps: Steps, callers: Mapping[str, list[Json]], ours
 
 
 def _step(step: Step, inherited: bool, callers: Mapping[str, list[Json]]) -> Json:
-    extra = _given(seq=step.seq, run=step.run, images=step.images or None)
-    if step.compaction:
+    message, request = step.message, step.call.request if step.call else None
+    extra = _given(seq=step.seq, run=step.run, images=len(message.images) or None)
+    if step.kind == "summary":
         extra["context_management"] = {"type": "compaction", "boundary": "replace"}
-    if step.request and step.request.purpose == "summary":
+    if step.call and step.call.for_summary:
         extra["purpose"] = "summary"
-    if isinstance(step.ending, ev.ModelFailed):
-        extra["error"] = {"cause": step.ending.cause, "message": step.ending.message}
+    if failure := step.failure:
+        extra["error"] = {"cause": failure.cause, "message": failure.message}
     uses = list(zip(_call_ids(step.tools), step.tools, strict=True))
     results = [
         _given(
             source_call_id=call_id,
-            content=use.result,
+            content=use.result.text if use.result else None,
             subagent_trajectory_ref=callers.get(use.key),
             extra={"outcome": use.outcome},
         )
         for call_id, use in uses
-        if use.result is not None or use.key in callers
+        if use.result or use.key in callers
     ]
     return _given(
         timestamp=iso_time(step.time),
-        source=step.source,
-        message=step.text,
+        source=_SOURCES.get(step.kind, "system"),
+        message=message.text,
         model_name=step.model or None,
-        reasoning_effort=step.request.params.get("reasoning_effort") if step.request else None,
-        reasoning_content=step.reasoning or None,
+        reasoning_effort=request.params.get("reasoning_effort") if request else None,
+        reasoning_content=message.reasoning or None,
         tool_calls=[
             {"tool_call_id": key, "function_name": use.call.name, "arguments": use.arguments}
             for key, use in uses
         ]
         or None,
         observation={"results": results} if results else None,
-        metrics=_metrics(step.ending) if step.counted and step.ending else None,
+        metrics=_metrics(step.own_call),
         is_copied_context=inherited or None,
         extra=extra,
     )
@@ -126,15 +129,14 @@ def _call_ids(uses: Sequence[ToolUse]) -> Iterator[str]:
         seen.add(use.call.id)
 
 
-def _metrics(ending: ev.CallEnded) -> Json | None:
-    used = ending.usage
-    if used is None:
+def _metrics(call: ModelCall | None) -> Json | None:
+    if not (call and call.ending and (used := call.ending.usage)):
         return None
     return _given(
         prompt_tokens=used.prompt,
         cached_tokens=used.cache_read,
         completion_tokens=used.output,
-        cost_usd=ending.cost,
+        cost_usd=call.ending.cost,
         extra={"cache_write_tokens": used.cache_write, "reasoning_tokens": used.reasoning},
     )
 

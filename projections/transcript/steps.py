@@ -1,27 +1,48 @@
-"""A session as steps, the same for our own runs and imported history, for other tools' formats."""
+"""The transcript: what took place in a session, step by step, failed attempts included.
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+The viewer and the exporters all read this fold. A run's events and imported history give the same
+steps. It reads no state, so it may start at any event. What the model sees, after repairs and
+compactions, is another thing: `session/context.py`.
+"""
+
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 import msgspec
+from msgspec import Struct
 
 from turnlog import events as ev
 
+MAX_PROGRESS = 4_000  # characters, from the end
 
-@dataclass(slots=True)
-class ToolUse:
+# summary: a compaction's. tool: a result that answers no open call.
+Kind = Literal["system", "summary", "user", "assistant", "tool"]
+
+_NO_REPLY = ev.Message("assistant", unfinished=True)
+
+
+class ToolResult(Struct, frozen=True, gc=False):
+    seq: int
+    time: int
+    outcome: ev.Outcome
+    text: str
+    images: tuple[ev.Image, ...]
+
+
+class ToolUse(Struct, gc=False):
     call: ev.ToolCall
-    key: str  # how a sub-agent's run names it
+    key: str = ""  # how a sub-agent's run names it
     owned: bool = False  # this session ran it, or closed it
-    started: int | None = None
-    ended: int | None = None
-    outcome: str = "unknown"
-    result: str | None = None
+    outcome: ev.Outcome = "unknown"
+    start_seq: int | None = None  # of its tool.started, which imported history lacks
+    start_time: int | None = None
+    progress: str = ""  # until there is a result
+    result: ToolResult | None = None
+    repeated_result: ToolResult | None = None  # imported history may answer a call again
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """Both formats want an object, which a model does not always write."""
+        """The arguments as an object, which a model does not always write."""
         text = self.call.arguments
         try:
             parsed = msgspec.json.decode(text or "{}")
@@ -30,145 +51,215 @@ class ToolUse:
         return parsed if isinstance(parsed, dict) else {"raw": text}
 
 
-@dataclass(slots=True)
-class Step:
+class ModelCall(Struct, gc=False):
+    model: str
+    provider: str
+    owned: bool  # it is this session's spend
+    for_summary: bool = False
+    request: ev.ModelRequested | None = None  # None: imported, or made before the first event
+    ending: ev.CallEnded | None = None  # None while it is open
+
+
+class Step(Struct, gc=False):
+    """One message. A reply lasts from its request to its end, and any other step an instant."""
+
+    kind: Kind
+    message: ev.Message  # of a system prompt or a summary, only the text counts
+    run: str | None
     seq: int
     time: int
-    run: str | None
-    source: Literal["system", "user", "agent"]
-    text: str = ""
-    images: int = 0
-    compaction: bool = False
-    # The rest is an agent's.
-    counted: bool = False  # a call that is this session's spend
-    model: str = ""
-    provider: str = ""
-    request: ev.ModelRequested | None = None
-    ending: ev.CallEnded | None = None  # None while it is open
-    ended: int | None = None
-    reasoning: str = ""
-    tools: list[ToolUse] = field(default_factory=list)
+    end_seq: int
+    end_time: int
+    call: ModelCall | None = None  # that wrote a reply; None if it counts in another session
+    tools: Sequence[ToolUse] = ()
+
+    @property
+    def model(self) -> str:
+        return self.call.model if self.call else self.message.model
+
+    @property
+    def own_call(self) -> ModelCall | None:
+        return self.call if self.call and self.call.owned else None
+
+    @property
+    def failure(self) -> ev.ModelFailed | None:
+        ending = self.call.ending if self.call else None
+        return ending if isinstance(ending, ev.ModelFailed) else None
 
 
-@dataclass(slots=True)
-class Run:
+class RunInterval(Struct, gc=False):
     started: ev.RunStarted
-    time: int
     owned: bool
-    ended: int = 0  # or its latest event
-    ending: ev.Event | None = None
+    time: int
+    end_time: int  # or that of its latest event
+    status: Literal["open", "completed", "failed", "aborted"] = "open"
+    error: ev.RunFailed | ev.RunAborted | None = None
 
 
-class Steps:
-    """Events up to `forked_at` are inherited: they give steps, but no spend."""
+class Transcript:
+    """Events up to `forked_at` are inherited: they give steps, but the session owns none."""
 
-    def __init__(self, records: Iterable[ev.Record], forked_at: int) -> None:
+    def __init__(self, records: Iterable[ev.Record], forked_at: int = 0) -> None:
+        self.forked_at = forked_at
         self.steps: list[Step] = []
-        self.runs: list[Run] = []
+        self.queued: dict[int, Step] = {}  # messages that no run has taken yet
+        self.orphans: list[Step] = []  # each holds a tool use whose call is not in the records
+        self.runs: list[RunInterval] = []
         self.tools: dict[str, ev.ToolSpec] = {}  # all that the model was ever offered
         self.imported: ev.SessionImported | None = None
-        self.forked_at = forked_at
-        self._agent: dict[int, Step] = {}
-        self._latest: Step  # call of our own, which the machine puts before its ending and tools
-        self._providers: dict[str, str] = {}
-        self._unanswered: dict[str, tuple[Step, ToolUse]] = {}
+        self._providers: dict[str, str] = {}  # by model
+        self._reply: Step | None = None  # of a run's latest call
+        self._imported_replies: dict[int, Step] = {}
+        self._uses: dict[int | str, ToolUse] = {}  # by index in the reply, or by id if imported
         for record in records:
-            self._see_run(record)
-            self._see(record)
+            owned = record.seq > forked_at
+            self._fold_step(record, owned)
+            if record.run is not None and not record.type.startswith("log."):
+                self._fold_run(record, owned)
 
-    def _see_run(self, record: ev.Record) -> None:
-        event, owned = record.event, record.seq > self.forked_at
+    def _fold_step(self, record: ev.Record, owned: bool) -> None:
+        match event := record.event:
+            case ev.MessageImported():
+                self._message_imported(record, event, owned)
+            case ev.ModelRequested():
+                self._call_started(record, event, owned)
+            case ev.CallEnded():
+                self._call_ended(record, event, owned)
+            case ev.ToolStarted():
+                use = self._tool_use(record, event.index, event.name)
+                use.start_seq, use.start_time, use.owned = record.seq, record.time, owned
+            case ev.ToolFinished():
+                use = self._tool_use(record, event.index, event.name)
+                use.owned = bool(self._reply and self._reply.own_call)
+                _answer(use, record, event.outcome, event)
+            case ev.ToolProgressed() if event.index in self._uses:
+                use = self._uses[event.index]
+                use.progress = (use.progress + event.text)[-MAX_PROGRESS:]
+            case ev.InputQueued():
+                message = ev.Message("user", event.text, event.images)
+                self.queued[record.seq] = _step(record, "user", message)
+            case ev.InputAdded():
+                for seq in event.queued:
+                    self.queued.pop(seq, None)
+                self._add(record, "user", ev.Message("user", event.text, event.images))
+            case ev.RunStarted() | ev.RunResumed():
+                self._providers = {model.name: model.provider for model in event.options.models}
+            case ev.PromptBuilt():
+                self.tools |= {tool.name: tool for tool in event.tools or ()}
+                if event.sections:
+                    prompt = "\n\n".join(section.text for section in event.sections)
+                    self._add(record, "system", ev.Message("user", prompt))
+            case ev.CompactionFinished() | ev.CompactionImported():
+                self._add(record, "summary", ev.Message("user", event.summary))
+            case ev.SessionImported():
+                self.imported = event
+            case ev.CallImported(replaces=None):
+                self._call_imported(self._add(record, "assistant", _NO_REPLY), event.call, owned)
+            case ev.CallImported(replaces=int(seq)) if seq in self._imported_replies:
+                step = self._imported_replies[seq]
+                self._call_imported(step, event.call, bool(step.own_call))
+
+    def _fold_run(self, record: ev.Record, owned: bool) -> None:
+        event = record.event
         if isinstance(event, ev.RunStarted):
-            self.runs.append(Run(event, record.time, owned))
-        if record.run is None or not self.runs or record.type.startswith("log."):
+            self.runs.append(RunInterval(event, owned, record.time, record.time))
+        if not self.runs:
             return
         run = self.runs[-1]
-        if isinstance(event, ev.RunResumed) and owned and not run.owned:
-            run.time, run.owned = record.time, True
-        elif isinstance(event, ev.RunCompleted | ev.RunFailed | ev.RunAborted):
-            run.ending = event
-        run.ended = record.time
+        run.end_time = record.time
+        match event:
+            case ev.RunResumed() if owned and not run.owned:
+                run.time, run.owned = record.time, True
+            case ev.RunCompleted():
+                run.status = "completed"
+            case ev.RunFailed():
+                run.status, run.error = "failed", event
+            case ev.RunAborted():
+                run.status, run.error = "aborted", event
 
-    def _see(self, record: ev.Record) -> None:
-        owned = record.seq > self.forked_at
-        match record.event:
-            case ev.RunStarted(options=options) | ev.RunResumed(options=options):
-                self._providers = {model.name: model.provider for model in options.models}
-            case ev.PromptBuilt(sections=sections, tools=tools):
-                self.tools |= {tool.name: tool for tool in tools or ()}
-                if sections:
-                    self._add(record, "system", "\n\n".join(section.text for section in sections))
-            case ev.InputAdded(text=text, images=images):
-                self._add(record, "user", text).images = len(images)
-            case ev.CompactionFinished(summary=summary) | ev.CompactionImported(summary=summary):
-                self._add(record, "system", summary).compaction = True
-            case ev.ModelRequested() as request:
-                step = self._add(record, "agent")
-                step.counted, step.model, step.request = owned, request.model, request
-                step.provider, self._latest = self._providers.get(step.model, ""), step
-            case ev.CallEnded() as ending:
-                step = self._latest
-                step.ending, step.ended = ending, record.time
-                step.text, step.reasoning = ending.text, ending.reasoning
-                if isinstance(ending, ev.ModelResponded):
-                    keys = (f"{record.run}-{record.seq}-{at}" for at in range(len(ending.calls)))
-                    step.tools = list(map(ToolUse, ending.calls, keys))
-            case ev.ToolStarted(index=index):
-                use = self._latest.tools[index]
-                use.started, use.owned = record.time, owned
-            case ev.ToolFinished(index=index, outcome=outcome, text=text):
-                use = self._latest.tools[index]
-                use.ended, use.outcome, use.result = record.time, outcome, text
-                use.owned = self._latest.counted
-            case ev.SessionImported() as imported:
-                self.imported = imported
-            case ev.MessageImported() as imported:
-                self._imported_message(record, imported)
-            case ev.CallImported(call=call, replaces=None):
-                _set_call(self._add(record, "agent"), call, owned)
-            case ev.CallImported(call=call, replaces=int(seq)) if seq in self._agent:
-                _set_call(self._agent[seq], call, self._agent[seq].counted)
-
-    def _imported_message(self, record: ev.Record, event: ev.MessageImported) -> None:
-        message, owned = event.message, record.seq > self.forked_at
-        if message.role == "tool" and message.call_id in self._unanswered:
-            step, use = self._unanswered.pop(message.call_id)
-            use.started, use.ended, use.result = (
-                use.started or step.ended,
-                record.time,
-                message.text,
-            )
-            use.outcome = "error" if message.is_error else "ok"
-        elif message.role != "assistant":
-            source: Literal["user", "system"] = "user" if message.role == "user" else "system"
-            self._add(record, source, message.text).images = len(message.images)
-        else:
-            step = self._add(record, "agent", message.text)
-            step.model, step.reasoning, step.ended = message.model, message.reasoning, record.time
-            if event.call:
-                _set_call(step, event.call, owned)
-            counts = owned and bool(event.sources) and not event.copy
-            outcome = "skipped" if message.unfinished else "unknown"
-            for at, call in enumerate(message.calls):
-                use = ToolUse(call, f"{record.seq}-{at}", counts, outcome=outcome)
-                step.tools.append(use)
-                self._unanswered[call.id] = step, use
-
-    def _add(
-        self, record: ev.Record, source: Literal["system", "user", "agent"], text: str = ""
+    def _call_started(
+        self, record: ev.Record, request: ev.ModelRequested | None, owned: bool
     ) -> Step:
-        step = Step(record.seq, record.time, record.run, source, text)
-        self.steps.append(step)
-        if source == "agent":
-            self._agent[record.seq] = step
+        model = request.model if request else ""
+        provider, for_summary = self._providers.get(model, ""), record.state == "compacting"
+        step = self._reply = self._add(record, "assistant", _NO_REPLY)
+        step.call = ModelCall(model, provider, owned, for_summary, request)
         return step
 
+    def _call_ended(self, record: ev.Record, ending: ev.CallEnded, owned: bool) -> None:
+        step = self._reply or self._call_started(record, None, owned)
+        assert step.call
+        failed = isinstance(ending, ev.ModelFailed)
+        step.call.ending, step.end_seq, step.end_time = ending, record.seq, record.time
+        step.message = ev.Message(
+            "assistant",
+            ending.text,
+            calls=ending.calls,
+            reasoning=ending.reasoning,
+            model=step.call.model,
+            unfinished=failed,
+        )
+        if ending.calls and not failed:
+            step.tools = [
+                ToolUse(call, f"{record.run}-{record.seq}-{index}")
+                for index, call in enumerate(ending.calls)
+            ]
+            self._uses = dict(enumerate(step.tools))
 
-def _set_call(step: Step, call: ev.ImportedCall, counted: bool) -> None:
-    step.counted, step.model, step.provider = counted, call.model, call.provider
-    step.ended = step.ended or step.time
-    step.time = call.started or step.time
-    if call.cause:
-        step.ending = ev.ModelFailed(call.cause, call.message, usage=call.usage, cost=call.cost)
+    def _message_imported(self, record: ev.Record, event: ev.MessageImported, owned: bool) -> None:
+        message = event.message
+        if message.thinking:  # which repeats the reasoning, and would double its memory
+            message = msgspec.structs.replace(message, thinking=())
+        if message.role == "tool":
+            known = self._uses.get(message.call_id)
+            if known is None or known.result:
+                self._add(record, "tool", message)
+            use = known or self._tool_use(record, message.call_id, "result")
+            _answer(use, record, "error" if message.is_error else "ok", message)
+            return
+        step = self._add(record, message.role, message)
+        if event.call:
+            self._call_imported(step, event.call, owned)
+        if message.calls:
+            owned = owned and bool(event.sources) and not event.copy
+            outcome: ev.Outcome = "skipped" if message.unfinished else "unknown"
+            step.tools = [
+                ToolUse(call, f"{record.seq}-{index}", owned, outcome, start_time=record.time)
+                for index, call in enumerate(message.calls)
+            ]
+            self._uses |= {use.call.id: use for use in step.tools}
+
+    def _call_imported(self, step: Step, call: ev.ImportedCall, owned: bool) -> None:
+        ending = ev.CallEnded(usage=call.usage, cost=call.cost)
+        if call.cause:
+            ending = ev.ModelFailed(call.cause, call.message, usage=call.usage, cost=call.cost)
+        step.call = ModelCall(call.model, call.provider, owned, ending=ending)
+        step.time = call.started or step.time
+        self._imported_replies[step.seq] = step
+
+    def _add(self, record: ev.Record, kind: Kind, message: ev.Message) -> Step:
+        step = _step(record, kind, message)
+        self.steps.append(step)
+        return step
+
+    def _tool_use(self, record: ev.Record, key: int | str, name: str) -> ToolUse:
+        if key not in self._uses:
+            self._uses[key] = ToolUse(ev.ToolCall("", name, ""))
+            orphan = _step(record, "tool", ev.Message("tool"))
+            orphan.tools = [self._uses[key]]
+            self.orphans.append(orphan)
+        return self._uses[key]
+
+
+def _step(record: ev.Record, kind: Kind, message: ev.Message) -> Step:
+    return Step(kind, message, record.run, record.seq, record.time, record.seq, record.time)
+
+
+def _answer(
+    use: ToolUse, record: ev.Record, outcome: ev.Outcome, said: ev.ToolFinished | ev.Message
+) -> None:
+    result = ToolResult(record.seq, record.time, outcome, said.text, said.images)
+    if use.result:
+        use.repeated_result = result
     else:
-        step.ending = ev.CallEnded(usage=call.usage, cost=call.cost)
+        use.result, use.outcome, use.progress = result, outcome, ""

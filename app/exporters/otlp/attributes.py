@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from turnlog import events as ev
-from turnlog.projections.transcript.steps import Run, Step, ToolUse
+from turnlog.projections.transcript.steps import ModelCall, RunInterval, Step, ToolUse
 
 Attributes = dict[str, Any]
 
@@ -24,29 +24,27 @@ _PROVIDERS = {
 }
 
 
-def invocation(name: str, run: Run | None, first: Step | None) -> Attributes:
+def invocation(name: str, run: RunInterval | None, provider: str) -> Attributes:
     """It carries no usage, so a sum over all spans counts each call once."""
     attributes: Attributes = {
         "gen_ai.operation.name": "invoke_agent",
         "gen_ai.agent.name": name,
-        "gen_ai.provider.name": _provider(first.provider if first else ""),
+        "gen_ai.provider.name": _provider(provider),
     }
     if run:
         attributes["turnlog.tags"] = run.started.tags or None
-        attributes["turnlog.status"] = (
-            run.ending.type.removeprefix("run.") if run.ending else "open"
-        )
+        attributes["turnlog.status"] = run.status
     return attributes
 
 
-def chat(step: Step) -> Attributes:
+def chat(seq: int, call: ModelCall) -> Attributes:
     attributes: Attributes = {
         "gen_ai.operation.name": "chat",
-        "gen_ai.provider.name": _provider(step.provider),
-        "gen_ai.request.model": step.model,
-        "turnlog.seq": step.seq,
+        "gen_ai.provider.name": _provider(call.provider),
+        "gen_ai.request.model": call.model,
+        "turnlog.seq": seq,
     }
-    if request := step.request:
+    if request := call.request:
         params = request.params
         attributes |= {
             "gen_ai.request.stream": True,
@@ -55,7 +53,7 @@ def chat(step: Step) -> Attributes:
             "gen_ai.request.temperature": params.get("temperature"),
             "turnlog.purpose": request.purpose,
         }
-    ending = step.ending
+    ending = call.ending
     if isinstance(ending, ev.ModelResponded):
         attributes |= {
             "gen_ai.response.id": ending.response_id or None,
@@ -83,7 +81,7 @@ def tool(use: ToolUse, *, content: bool) -> Attributes:
         "gen_ai.tool.call.id": use.call.id or None,
         "gen_ai.tool.type": "function",
         "gen_ai.tool.call.arguments": use.call.arguments if content else None,
-        "gen_ai.tool.call.result": use.result if content else None,
+        "gen_ai.tool.call.result": use.result.text if content and use.result else None,
         "turnlog.outcome": use.outcome,
     }
 
@@ -104,27 +102,28 @@ def instructions(system: str, tools: Iterable[ev.ToolSpec]) -> Attributes:
     }
 
 
-def messages(unsent: Iterable[Step], step: Step) -> Attributes:
+def messages(unsent: Iterable[Step], step: Step, ending: ev.CallEnded | None) -> Attributes:
     """The input is what is new since the last reply. All of it each time would be quadratic."""
     inputs: list[Any] = []
     for earlier in unsent:
         for use in earlier.tools:
-            part = {"type": "tool_call_response", "id": use.call.id, "response": use.result}
-            inputs += [{"role": "tool", "parts": [part]}] * (use.result is not None)
-        if earlier.source == "user" or earlier.compaction:
-            inputs.append({"role": "user", "parts": _text(earlier.text)})
-    parts = _text(step.reasoning, "reasoning") + _text(step.text)
+            if result := use.result:
+                part = {"type": "tool_call_response", "id": use.call.id, "response": result.text}
+                inputs.append({"role": "tool", "parts": [part]})
+        if earlier.kind in ("user", "summary"):
+            inputs.append({"role": "user", "parts": _text(earlier.message.text)})
+    parts = _text(step.message.reasoning, "reasoning") + _text(step.message.text)
     parts += [
         {"type": "tool_call", "id": use.call.id, "name": use.call.name, "arguments": use.arguments}
         for use in step.tools
     ]
-    finish = "tool_call" if step.tools else getattr(step.ending, "finish", "stop")
-    if isinstance(step.ending, ev.ModelFailed):
+    finish = "tool_call" if step.tools else getattr(ending, "finish", "stop")
+    if step.failure:
         finish = "error"
     reply = {"role": "assistant", "parts": parts, "finish_reason": finish}
     return {
         "gen_ai.input.messages": _json(inputs),
-        "gen_ai.output.messages": _json([reply] if step.ending else []),
+        "gen_ai.output.messages": _json([reply] if ending else []),
     }
 
 

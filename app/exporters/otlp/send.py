@@ -17,7 +17,7 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 from turnlog.events.errors import InputError, TurnlogError
 from turnlog.exporters.otlp.spans import Spans
 from turnlog.projections.reports.rollup import Rollup
-from turnlog.projections.transcript.steps import Steps
+from turnlog.projections.transcript.steps import Transcript
 from turnlog.store import read
 from turnlog.store.database import Database
 from turnlog.store.writing.appender import Session
@@ -34,8 +34,8 @@ def batches(
     batch: Batch = []
     size = 0
     for session in sessions:
-        steps = Steps(read.records(db, session, deltas=False), session.forked_at)
-        for span in spans.of(session.name, steps):
+        transcript = Transcript(read.records(db, session, deltas=False), session.forked_at)
+        for span in spans.of(session.name, transcript):
             batch.append(span)
             size += sum(len(str(value)) + 80 for value in (span.attributes or {}).values())
             if len(batch) == BATCH_SPANS or size > BATCH_CHARACTERS:

@@ -10,11 +10,10 @@ from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 
-from turnlog import events as ev
 from turnlog.exporters.otlp import attributes as describe
 from turnlog.projections.reports.rollup import Place, Rollup
 from turnlog.projections.reports.spend import TOOL_ERRORS
-from turnlog.projections.transcript.steps import Run, Step, Steps, ToolUse
+from turnlog.projections.transcript.steps import RunInterval, Step, ToolUse, Transcript
 
 
 class Spans:
@@ -28,67 +27,70 @@ class Spans:
             resource = resource.merge(Resource({"service.name": "turnlog"}))
         self._resource = resource
 
-    def of(self, session: str, steps: Steps) -> Iterator[ReadableSpan]:
+    def of(self, session: str, transcript: Transcript) -> Iterator[ReadableSpan]:
         by_run: dict[str | None, list[Step]] = {}
         systems: dict[str | None, str] = {}
         system = ""
-        for step in steps.steps:
-            if step.source == "system" and step.run and not step.compaction:
-                system = step.text
-            if step.seq > steps.forked_at:
+        for step in transcript.steps:
+            if step.kind == "system":
+                system = step.message.text
+            if step.seq > transcript.forked_at:
                 by_run.setdefault(step.run, []).append(step)
                 systems[step.run] = system
-        runs: list[Run | None] = [run for run in steps.runs if run.owned]
-        if any(step.counted for step in by_run.get(None, ())):
+        runs: list[RunInterval | None] = [run for run in transcript.runs if run.owned]
+        if any(step.own_call for step in by_run.get(None, ())):
             runs.insert(0, None)  # imported history is one invocation
         for run in runs:
             place = session, run.started.id if run else None
             own = by_run.get(place[1], [])
-            yield self._invocation(place, run, own, steps, systems.get(place[1], ""))
+            yield self._invocation(place, run, own, transcript, systems.get(place[1], ""))
             yield from self._calls(place, own)
 
     def _invocation(
-        self, place: Place, run: Run | None, own: list[Step], steps: Steps, system: str
+        self,
+        place: Place,
+        run: RunInterval | None,
+        own: list[Step],
+        transcript: Transcript,
+        system: str,
     ) -> ReadableSpan:
-        name = steps.imported.format if steps.imported and run is None else "turnlog"
-        calls = [step for step in own if step.counted]
-        attributes = describe.invocation(name, run, calls[0] if calls else None)
+        name = transcript.imported.format if transcript.imported and run is None else "turnlog"
+        provider = next((step.own_call.provider for step in own if step.own_call), "")
+        attributes = describe.invocation(name, run, provider)
         if self._content and run:
-            attributes |= describe.instructions(system, steps.tools.values())
+            attributes |= describe.instructions(system, transcript.tools.values())
         caller: tuple[object, ...] | None = None
         if above := self._rollup.parent(place):
             caller = (above[0], run.started.parent.call) if run and run.started.parent else above
         if run is None:
-            ends = [use.ended or 0 for step in own for use in step.tools]
-            ends += [step.ended or step.time for step in own]
+            ends = [use.result.time for step in own for use in step.tools if use.result]
+            ends += [step.end_time for step in own]
             times = min(step.time for step in own), max(ends)
             return self._span(place, place, caller, name, times, attributes)
-        error = run.ending if isinstance(run.ending, ev.RunFailed | ev.RunAborted) else None
-        failure = (error.cause, error.message) if error else None
-        return self._span(place, place, caller, name, (run.time, run.ended), attributes, failure)
+        failure = (run.error.cause, run.error.message) if run.error else None
+        return self._span(place, place, caller, name, (run.time, run.end_time), attributes, failure)
 
     def _calls(self, place: Place, own: list[Step]) -> Iterator[ReadableSpan]:
         unsent: list[Step] = []
         for step in own:
-            summary = step.request is not None and step.request.purpose == "summary"
-            failed = step.ending if isinstance(step.ending, ev.ModelFailed) else None
-            if step.counted:
-                attributes = describe.chat(step)
+            summary, failed = step.call and step.call.for_summary, step.failure
+            if call := step.own_call:
+                attributes = describe.chat(step.seq, call)
                 if self._content:
-                    attributes |= describe.messages([] if summary else unsent, step)
-                times = step.time, step.ended or step.time
+                    attributes |= describe.messages([] if summary else unsent, step, call.ending)
+                times = step.time, step.end_time
                 failure = (failed.cause, failed.message) if failed else None
                 key = place[0], step.seq
                 yield self._span(place, key, place, step.model, times, attributes, failure)
-            if step.source != "agent":
+            if step.kind != "assistant":
                 unsent.append(step)
             elif not (summary or failed):
                 unsent = [step]
             yield from (self._tool(place, step, use) for use in step.tools if use.owned)
 
     def _tool(self, place: Place, step: Step, use: ToolUse) -> ReadableSpan:
-        start = use.started or use.ended or step.ended or step.time
-        end = start if use.outcome == "unknown" else use.ended or start
+        start = use.start_time or (use.result.time if use.result else step.end_time)
+        end = use.result.time if use.result and use.outcome != "unknown" else start
         failure = (use.outcome, "") if use.outcome in TOOL_ERRORS else None
         key, attributes = (place[0], use.key), describe.tool(use, content=self._content)
         return self._span(place, key, place, use.call.name, (start, end), attributes, failure)
