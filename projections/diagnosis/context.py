@@ -96,7 +96,8 @@ class ContextStory:
         work.messages, work.dropped = len(dropped), self._shares(dropped)
         ids = [entry.id for entry in dropped]
         work.first, work.last = min(ids, default=None), max(ids, default=None)
-        work.prompts = [excerpt(e.message.text) for e in dropped if self._name(e) == "user"]
+        asked = (e for e in dropped if e.message.role == "user" and e.id not in self._summaries)
+        work.prompts = [excerpt(entry.message.text) for entry in asked]
         self._summaries.add(seq)
 
     def window(self, state: SessionState) -> Window:

@@ -5,7 +5,8 @@ from typing import Literal
 import msgspec
 
 from turnlog import events as ev
-from turnlog.projections.diagnosis import words as say
+from turnlog.projections.diagnosis import words
+from turnlog.projections.session.run import Run
 from turnlog.projections.session.state import SessionState
 
 Kind = Literal["provider", "abort", "timeout", "crash", "limit", "fork"]
@@ -24,9 +25,9 @@ class Failure(msgspec.Struct):
     kind: Kind
     meaning: str
     advice: str
-    # That of the attempt.started which followed, or give_up, stop, resume, none or not_recorded.
+    # That of the attempt.started which followed, or one of `words.ENDINGS`.
     action: str = "none"
-    remedy: str = "nothing yet"  # the action, in words
+    remedy: str = words.ENDINGS["none"]  # the action, in words
     action_seq: int | None = None
     run: str | None = None
     attempt: int | None = None
@@ -53,7 +54,7 @@ class Failures:
             case ev.ModelFailed():
                 self._call_failed(state, record, event)
             case ev.AttemptStarted():
-                self._answer(record, event.action, say.remedy(event))
+                self._answer(record, event.action, words.for_attempt(event).done)
             case ev.ModelRequested():
                 self._stop_clock(record)
                 self._open = None
@@ -71,15 +72,15 @@ class Failures:
     def crashed(self, state: SessionState) -> None:
         """The run is open and has no owner."""
         failure = self._add(state, state.seq, "interrupted", _in_flight(state))
-        failure.advice = say.STILL_OPEN
+        failure.advice = words.STILL_OPEN
         if state.streaming:
             failure.call, failure.partial = state.call.number, _partial(state.call.partial())
 
     def _add(self, state: SessionState, seq: int, cause: ev.Cause, message: str) -> Failure:
         run = state.run
         timed_out = cause == "timeout" and run.stop
-        words = say.RUN_TIMEOUT if timed_out else say.words(cause, message)
-        failure = Failure(seq, cause, message, _KINDS.get(cause, "provider"), *words)
+        said = words.RUN_TIMEOUT if timed_out else words.CAUSES[cause]
+        failure = Failure(seq, cause, message, _KINDS.get(cause, "provider"), *said)
         failure.run, failure.attempt, failure.model = run.id, run.attempts, run.model.name
         self.found.append(failure)
         self._open, self._since = failure, None
@@ -92,7 +93,7 @@ class Failures:
         failure.key, failure.http_status = call.requested.key, event.status
         failure.partial, failure.lost_cost = _partial(event), event.cost
         if call.inherited:
-            failure.kind, (failure.meaning, failure.advice) = "fork", say.FORKED
+            failure.kind, (failure.meaning, failure.advice) = "fork", words.FORKED
         else:
             self._since, failure.lost_ms = call.time, record.time - call.time
 
@@ -101,7 +102,7 @@ class Failures:
         if not (self._forked or state.streaming or state.phase == "waiting"):
             earlier = self._open
             self._add(state, record.seq, "interrupted", _in_flight(state))
-            self._answer(record, "resume", "took the run up again")
+            self._answer_with(record, "resume")
             if earlier and earlier.action == "none":
                 self._open = earlier  # the next remedy is for that one
         self._forked = False
@@ -114,13 +115,18 @@ class Failures:
         told = last and last.cause == event.cause and last.action in ("none", "resume")
         # A new run closes what a crash or a fork left, and a crash is told where it was found.
         closing = event.cause == "interrupted" and state.run.stop
-        action = ("stop", "ended the run")
+        ending: words.Ending = "stop"
         if event.cause not in _KINDS or (event.cause == "timeout" and not state.run.stop):
-            action = ("give_up", "gave up, with no remedy left")
-        self._answer(record, *action)
+            ending = "give_up"
+        self._answer_with(record, ending)
         if not (told or closing):
-            self._add(state, record.seq, event.cause, event.message)
-            self._answer(record, *action)
+            failure = self._add(state, record.seq, event.cause, event.message)
+            if event.cause == "limit" and (limit := _limit_reached(state.run)):
+                failure.advice = words.LIMIT_ADVICE[limit]
+            self._answer_with(record, ending)
+
+    def _answer_with(self, record: ev.Record, ending: words.Ending) -> None:
+        self._answer(record, ending, words.ENDINGS[ending])
 
     def _answer(self, record: ev.Record, action: str, remedy: str) -> None:
         failure = self._open
@@ -137,17 +143,33 @@ class Failures:
         if isinstance(event, ev.CallImported) and event.replaces in self._imported:
             self._imported[event.replaces].lost_cost = call.cost
         elif cause := call.cause:
-            meaning = say.words(cause, call.message)[0]
+            meaning = words.CAUSES[cause].meaning
             failure = Failure(
                 record.seq, cause, call.message, _KINDS.get(cause, "provider"), meaning, ""
             )
-            failure.action, failure.remedy = "not_recorded", "not recorded"
+            failure.action, failure.remedy = "not_recorded", words.ENDINGS["not_recorded"]
             failure.model, failure.lost_cost = call.model, call.cost
             failure.lost_ms = None if call.started is None else max(record.time - call.started, 0)
             if isinstance(event, ev.MessageImported):
                 failure.partial = _partial(event.message)
             self.found.append(failure)
             self._imported[record.seq] = failure
+
+
+def _limit_reached(run: Run) -> words.Limit | None:
+    """Which option ended the run, in the order that the policy checks them.
+
+    None if it was a reply that passed a limit, or fitted no schema.
+    """
+    options = run.options
+    if run.answered or run.failure:
+        return None
+    if run.turns >= options.max_turns:
+        return "max_turns"
+    spent = run.usage.cost or 0.0
+    if options.max_cost is not None and (run.cost_unknown or spent >= options.max_cost):
+        return "max_cost"
+    return "max_repeats"
 
 
 def _partial(said: ev.Message | ev.ModelFailed) -> str:

@@ -5,21 +5,11 @@ from typing import Literal
 import msgspec
 
 from turnlog import events as ev
+from turnlog.projections.diagnosis import words
 
 Kind = Literal["failure", "abort", "recovery", "repair", "compaction", "approval", "note"]
 
 MAX_DETAIL = 600
-
-_ATTEMPTS = {
-    "retry": "Retrying",
-    "rotate_key": "Trying another key",
-    "lower_thinking": "Lowering the thinking level",
-    "fallback": "Falling back",
-    "repair": "Retrying after a repair",
-    "compact": "Compacting before a retry",
-    "truncate": "Truncating before a retry",
-    "continue": "Continuing",
-}
 
 
 class Highlight(msgspec.Struct, frozen=True, tag="highlight", tag_field="role"):
@@ -34,37 +24,33 @@ def highlight(record: ev.Record) -> Highlight | None:
     if said is None:
         return None
     kind, title, detail = said
-    title = title.replace("_", " ") if kind in ("failure", "repair") else title
     cut = "…" if len(detail) > MAX_DETAIL else ""
     return Highlight(record.seq, kind, title, detail[:MAX_DETAIL] + cut)
 
 
 def _say(event: ev.Event) -> tuple[Kind, str, str] | None:
     match event:
-        case ev.ModelFailed(cause="aborted"):
-            return "abort", "Call aborted", event.message
         case ev.ModelFailed():
-            return "failure", f"Call failed: {event.cause}", event.message
+            return _call_failed(event.cause, event.message)
         case ev.RunFailed():
-            return "failure", f"Run failed: {event.cause}", event.message
+            return "failure", f"Run failed: {words.spoken(event.cause)}", event.message
         case ev.CompactionFailed():
-            return "failure", f"Compaction failed: {event.cause}", event.message
+            return "failure", f"Compaction failed: {words.spoken(event.cause)}", event.message
         case ev.OutputChecked(error=str(error)):
             return "failure", "The answer does not fit its schema", error
         case ev.MessageImported(call=call) | ev.CallImported(call=call) if call and call.cause:
-            if call.cause == "aborted":
-                return "abort", "Call aborted", call.message
-            return "failure", f"Call failed: {call.cause}", call.message
+            return _call_failed(call.cause, call.message)
         case ev.SessionImported():
             return "note", "Imported", f"from a {event.format} transcript"
         case ev.AttemptStarted():
-            key = f" with {event.key}" if event.action == "rotate_key" else ""
+            said = words.for_attempt(event)
             delay = f", after {event.delay:.3g} s" if event.delay else ""
-            return "recovery", _ATTEMPTS[event.action], event.model + key + delay
+            return "recovery", said.title, said.detail + delay
         case ev.RunResumed():
             return "recovery", "Run resumed", ""
         case ev.RepairApplied():
-            return "repair", f"Repair: {event.rule}", event.reason
+            said = words.for_repair(event.rule, event.reason)
+            return "repair", said.title, said.detail
         case ev.CompactionStarted():
             size = f"{event.messages:,} messages of a context of {event.tokens_before:,} tokens"
             return "compaction", f"Compacting: {event.reason}", size
@@ -85,3 +71,9 @@ def _say(event: ev.Event) -> tuple[Kind, str, str] | None:
         case ev.LogPruned():
             return "note", "Pruned", f"{event.deltas:,} deltas of finished calls were dropped."
     return None
+
+
+def _call_failed(cause: ev.Cause, message: str) -> tuple[Kind, str, str]:
+    if cause == "aborted":
+        return "abort", "Call aborted", message
+    return "failure", f"Call failed: {words.spoken(cause)}", message

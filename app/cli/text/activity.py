@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from turnlog import events as ev
 from turnlog.cli.text.plain import counted, duration, harmless, one_line
+from turnlog.projections.diagnosis import words
 
 WIDTH = 100
 
@@ -62,35 +63,20 @@ class Activity:
         self._show(Line(f"  └ {text}", "dim" if result.outcome == "ok" else "red"))
 
 
-_REMEDIES = {
-    "retry": "trying again in {delay}",
-    "rotate_key": "switching to the key in {key}",
-    "lower_thinking": "switching thinking to {thinking}",
-    "fallback": "falling back to {model}",
-    "repair": "trying again with the repaired history",
-    "truncate": "trying again with shorter tool results",
-    "continue": "going on",
-}
-
-
 def _lines(event: ev.Event) -> Iterator[Line]:
     match event:
         case ev.ModelResponded(finish="length"):
             yield Line("✗ the reply was cut off at its output limit", "yellow")
-        case ev.AttemptStarted() if event.action in _REMEDIES:
-            remedy = _REMEDIES[event.action].format(
-                delay=duration(event.delay * 1000),
-                key=event.key,
-                thinking=event.thinking or "off",
-                model=event.model,
-            )
-            yield Line(one_line(f"↻ {remedy}"), "yellow")
+        case ev.AttemptStarted():
+            if doing := words.for_attempt(event, duration(event.delay * 1000)).doing:
+                yield Line(one_line(f"↻ {doing}"), "yellow")
         case ev.RunResumed():
             model = event.options.models[0]
             server = f" at {model.api_base}" if model.api_base else ""
             yield Line(one_line(f"found an unfinished run of {model.name}{server}"), "dim")
         case ev.RepairApplied():
-            yield Line(one_line(f"◆ repaired the history: {event.reason}", WIDTH), "magenta")
+            doing = words.for_repair(event.rule, event.reason).doing
+            yield Line(one_line(f"◆ {doing}", WIDTH), "magenta")
         case ev.CompactionStarted():
             size = f"{counted(event.messages, 'message')} in a context of {event.tokens_before:,}"
             yield Line(f"◆ compacting: summarising {size} tokens", "magenta")

@@ -10,13 +10,15 @@ from rich.text import Text
 from turnlog import events as ev
 from turnlog.cli.text.plain import counted, dollars, one_line
 from turnlog.cli.text.styles import styled
+from turnlog.projections.diagnosis import words
 
 _FAMILY_STYLES = {"run": "bold", "input": "cyan", "model": "green", "tool": "yellow"}
+_FAILURES = (ev.ModelFailed, ev.CompactionFailed, ev.RunFailed, ev.RunAborted)
 
 
 def event_line(record: ev.Record, width: int) -> Text:
     style = _FAMILY_STYLES.get(record.type.partition(".")[0], "magenta")
-    if record.type.endswith(("failed", "aborted")):
+    if isinstance(record.event, _FAILURES):
         style = "bold red"
     elif isinstance(record.event, ev.ModelDelta):
         style = "dim"
@@ -52,7 +54,7 @@ def describe(event: ev.Event) -> str:
             return f"{event.cause}: {event.message}"
         case ev.AttemptStarted():
             wait = f", in {event.delay:.3g} s" if event.delay else ""
-            return f"{event.action} after {event.cause}, with {event.model}{wait}"
+            return f"{words.in_brief(event)}, with {event.model}{wait}"
         case ev.ToolStarted():
             return event.name
         case ev.ToolProgressed():
@@ -60,7 +62,7 @@ def describe(event: ev.Event) -> str:
         case ev.ToolFinished():
             return f"{event.name} {event.outcome}: {event.text}"
         case ev.RepairApplied():
-            return f"{event.rule}: {event.reason}"
+            return words.in_brief(event)
         case ev.CompactionFinished() | ev.CompactionImported():
             return event.summary
         case ev.MessageImported(message):

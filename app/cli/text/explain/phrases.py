@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from turnlog.cli.text.plain import dollars, duration, one_line
+from turnlog.projections.diagnosis import words
 from turnlog.projections.diagnosis.failures import Failure
 
 
@@ -28,7 +29,8 @@ def then(alike: Sequence[Failure]) -> str:
         elif counts[action] == 1:
             phrases.append(f"{last.remedy} (#{last.action_seq})")
         else:
-            remedy = "retried" if action == "retry" else last.remedy  # each wait differs
+            row = words.ACTIONS.get(action)
+            remedy = row.done_often if row and row.done_often else last.remedy
             phrases.append(f"{remedy} ({counts[action]:,} times, last #{last.action_seq})")
     return one_line("; ".join(phrases))
 
