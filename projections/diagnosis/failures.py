@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from turnlog import events as ev
-from turnlog.projections.diagnosis import words
+from turnlog.projections import phrases
 from turnlog.projections.session.run import Run
 from turnlog.projections.session.state import SessionState
 
@@ -25,9 +25,9 @@ class Failure(msgspec.Struct):
     kind: Kind
     meaning: str
     advice: str
-    # That of the attempt.started which followed, or one of `words.ENDINGS`.
+    # That of the attempt.started which followed, or one of `phrases.ENDINGS`.
     action: str = "none"
-    remedy: str = words.ENDINGS["none"]  # the action, in words
+    remedy: str = phrases.ENDINGS["none"]  # the action, in words
     action_seq: int | None = None
     run: str | None = None
     attempt: int | None = None
@@ -54,7 +54,7 @@ class Failures:
             case ev.ModelFailed():
                 self._call_failed(state, record, event)
             case ev.AttemptStarted():
-                self._answer(record, event.action, words.for_attempt(event).done)
+                self._answer(record, event.action, phrases.for_attempt(event).done)
             case ev.ModelRequested():
                 self._stop_clock(record)
                 self._open = None
@@ -72,14 +72,14 @@ class Failures:
     def crashed(self, state: SessionState) -> None:
         """The run is open and has no owner."""
         failure = self._add(state, state.seq, "interrupted", _in_flight(state))
-        failure.advice = words.STILL_OPEN
+        failure.advice = phrases.STILL_OPEN
         if state.streaming:
             failure.call, failure.partial = state.call.number, _partial(state.call.partial())
 
     def _add(self, state: SessionState, seq: int, cause: ev.Cause, message: str) -> Failure:
         run = state.run
         timed_out = cause == "timeout" and run.stop
-        said = words.RUN_TIMEOUT if timed_out else words.CAUSES[cause]
+        said = phrases.RUN_TIMEOUT if timed_out else phrases.CAUSES[cause]
         failure = Failure(seq, cause, message, _KINDS.get(cause, "provider"), *said)
         failure.run, failure.attempt, failure.model = run.id, run.attempts, run.model.name
         self.found.append(failure)
@@ -93,7 +93,7 @@ class Failures:
         failure.key, failure.http_status = call.requested.key, event.status
         failure.partial, failure.lost_cost = _partial(event), event.cost
         if call.inherited:
-            failure.kind, (failure.meaning, failure.advice) = "fork", words.FORKED
+            failure.kind, (failure.meaning, failure.advice) = "fork", phrases.FORKED
         else:
             self._since, failure.lost_ms = call.time, record.time - call.time
 
@@ -115,18 +115,18 @@ class Failures:
         told = last and last.cause == event.cause and last.action in ("none", "resume")
         # A new run closes what a crash or a fork left, and a crash is told where it was found.
         closing = event.cause == "interrupted" and state.run.stop
-        ending: words.Ending = "stop"
+        ending: phrases.Ending = "stop"
         if event.cause not in _KINDS or (event.cause == "timeout" and not state.run.stop):
             ending = "give_up"
         self._answer_with(record, ending)
         if not (told or closing):
             failure = self._add(state, record.seq, event.cause, event.message)
             if event.cause == "limit" and (limit := _limit_reached(state.run)):
-                failure.advice = words.LIMIT_ADVICE[limit]
+                failure.advice = phrases.LIMIT_ADVICE[limit]
             self._answer_with(record, ending)
 
-    def _answer_with(self, record: ev.Record, ending: words.Ending) -> None:
-        self._answer(record, ending, words.ENDINGS[ending])
+    def _answer_with(self, record: ev.Record, ending: phrases.Ending) -> None:
+        self._answer(record, ending, phrases.ENDINGS[ending])
 
     def _answer(self, record: ev.Record, action: str, remedy: str) -> None:
         failure = self._open
@@ -143,11 +143,11 @@ class Failures:
         if isinstance(event, ev.CallImported) and event.replaces in self._imported:
             self._imported[event.replaces].lost_cost = call.cost
         elif cause := call.cause:
-            meaning = words.CAUSES[cause].meaning
+            meaning = phrases.CAUSES[cause].meaning
             failure = Failure(
                 record.seq, cause, call.message, _KINDS.get(cause, "provider"), meaning, ""
             )
-            failure.action, failure.remedy = "not_recorded", words.ENDINGS["not_recorded"]
+            failure.action, failure.remedy = "not_recorded", phrases.ENDINGS["not_recorded"]
             failure.model, failure.lost_cost = call.model, call.cost
             failure.lost_ms = None if call.started is None else max(record.time - call.started, 0)
             if isinstance(event, ev.MessageImported):
@@ -156,7 +156,7 @@ class Failures:
             self._imported[record.seq] = failure
 
 
-def _limit_reached(run: Run) -> words.Limit | None:
+def _limit_reached(run: Run) -> phrases.Limit | None:
     """Which option ended the run, in the order that the policy checks them.
 
     None if it was a reply that passed a limit, or fitted no schema.

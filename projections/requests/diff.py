@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from turnlog import events as ev
-from turnlog.projections.diagnosis import words
+from turnlog.projections import phrases
 from turnlog.projections.requests import render
 from turnlog.projections.requests.excerpts import message_text, tool_text
 from turnlog.projections.requests.renderers.v1 import chat_message
@@ -173,7 +173,7 @@ def _drops(event: ev.Event, target: object) -> bool:
 def _reason(event: ev.Event) -> str:
     match event:
         case ev.RepairApplied() | ev.AttemptStarted():
-            return words.in_brief(event)
+            return phrases.in_brief(event)
         case ev.CompactionStarted():
             return "this request asks for a summary"
         case ev.CompactionFinished() | ev.CompactionImported():

@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from turnlog import events as ev
-from turnlog.projections.diagnosis import words
+from turnlog.projections import phrases
 
 Kind = Literal["failure", "abort", "recovery", "repair", "compaction", "approval", "note"]
 
@@ -33,9 +33,9 @@ def _say(event: ev.Event) -> tuple[Kind, str, str] | None:
         case ev.ModelFailed():
             return _call_failed(event.cause, event.message)
         case ev.RunFailed():
-            return "failure", f"Run failed: {words.spoken(event.cause)}", event.message
+            return "failure", f"Run failed: {phrases.spoken(event.cause)}", event.message
         case ev.CompactionFailed():
-            return "failure", f"Compaction failed: {words.spoken(event.cause)}", event.message
+            return "failure", f"Compaction failed: {phrases.spoken(event.cause)}", event.message
         case ev.OutputChecked(error=str(error)):
             return "failure", "The answer does not fit its schema", error
         case ev.MessageImported(call=call) | ev.CallImported(call=call) if call and call.cause:
@@ -43,13 +43,13 @@ def _say(event: ev.Event) -> tuple[Kind, str, str] | None:
         case ev.SessionImported():
             return "note", "Imported", f"from a {event.format} transcript"
         case ev.AttemptStarted():
-            said = words.for_attempt(event)
+            said = phrases.for_attempt(event)
             delay = f", after {event.delay:.3g} s" if event.delay else ""
             return "recovery", said.title, said.detail + delay
         case ev.RunResumed():
             return "recovery", "Run resumed", ""
         case ev.RepairApplied():
-            said = words.for_repair(event.rule, event.reason)
+            said = phrases.for_repair(event.rule, event.reason)
             return "repair", said.title, said.detail
         case ev.CompactionStarted():
             size = f"{event.messages:,} messages of a context of {event.tokens_before:,} tokens"
@@ -76,4 +76,4 @@ def _say(event: ev.Event) -> tuple[Kind, str, str] | None:
 def _call_failed(cause: ev.Cause, message: str) -> tuple[Kind, str, str]:
     if cause == "aborted":
         return "abort", "Call aborted", message
-    return "failure", f"Call failed: {words.spoken(cause)}", message
+    return "failure", f"Call failed: {phrases.spoken(cause)}", message

@@ -7,7 +7,7 @@ from typing import Literal
 import msgspec
 
 from turnlog import events as ev
-from turnlog.projections.diagnosis import words
+from turnlog.projections import phrases
 from turnlog.projections.session.state import SessionState
 from turnlog.projections.transcript.highlights import Highlight, highlight
 
@@ -58,7 +58,7 @@ class _Lanes:
                 self._close("attempt", seq, event.cause, "attempt")
                 self._attempt = self._attempt and self._attempt + 1
                 name = f"attempt {self._attempt}" if self._attempt else "attempt"
-                self._begin("attempt", seq, f"{name}: {words.spoken(event.action)}")
+                self._begin("attempt", seq, f"{name}: {phrases.spoken(event.action)}")
             case ev.RunCompleted():
                 self._close("attempt", seq, "ok", "attempt")
             case ev.RunFailed() | ev.RunAborted():

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from turnlog import events as ev
 from turnlog.cli.text.plain import counted, duration, harmless, one_line
-from turnlog.projections.diagnosis import words
+from turnlog.projections import phrases
 
 WIDTH = 100
 
@@ -68,14 +68,14 @@ def _lines(event: ev.Event) -> Iterator[Line]:
         case ev.ModelResponded(finish="length"):
             yield Line("✗ the reply was cut off at its output limit", "yellow")
         case ev.AttemptStarted():
-            if doing := words.for_attempt(event, duration(event.delay * 1000)).doing:
+            if doing := phrases.for_attempt(event, duration(event.delay * 1000)).doing:
                 yield Line(one_line(f"↻ {doing}"), "yellow")
         case ev.RunResumed():
             model = event.options.models[0]
             server = f" at {model.api_base}" if model.api_base else ""
             yield Line(one_line(f"found an unfinished run of {model.name}{server}"), "dim")
         case ev.RepairApplied():
-            doing = words.for_repair(event.rule, event.reason).doing
+            doing = phrases.for_repair(event.rule, event.reason).doing
             yield Line(one_line(f"◆ {doing}", WIDTH), "magenta")
         case ev.CompactionStarted():
             size = f"{counted(event.messages, 'message')} in a context of {event.tokens_before:,}"

@@ -10,7 +10,7 @@ from rich.text import Text
 from turnlog import events as ev
 from turnlog.cli.text.plain import counted, dollars, one_line
 from turnlog.cli.text.styles import styled
-from turnlog.projections.diagnosis import words
+from turnlog.projections import phrases
 
 _FAMILY_STYLES = {"run": "bold", "input": "cyan", "model": "green", "tool": "yellow"}
 _FAILURES = (ev.ModelFailed, ev.CompactionFailed, ev.RunFailed, ev.RunAborted)
@@ -54,7 +54,7 @@ def describe(event: ev.Event) -> str:
             return f"{event.cause}: {event.message}"
         case ev.AttemptStarted():
             wait = f", in {event.delay:.3g} s" if event.delay else ""
-            return f"{words.in_brief(event)}, with {event.model}{wait}"
+            return f"{phrases.in_brief(event)}, with {event.model}{wait}"
         case ev.ToolStarted():
             return event.name
         case ev.ToolProgressed():
@@ -62,7 +62,7 @@ def describe(event: ev.Event) -> str:
         case ev.ToolFinished():
             return f"{event.name} {event.outcome}: {event.text}"
         case ev.RepairApplied():
-            return words.in_brief(event)
+            return phrases.in_brief(event)
         case ev.CompactionFinished() | ev.CompactionImported():
             return event.summary
         case ev.MessageImported(message):

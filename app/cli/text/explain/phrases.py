@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 
 from turnlog.cli.text.plain import dollars, duration, one_line
-from turnlog.projections.diagnosis import words
 from turnlog.projections.diagnosis.failures import Failure
 
 
@@ -29,7 +28,7 @@ def then(alike: Sequence[Failure]) -> str:
         elif counts[action] == 1:
             phrases.append(f"{last.remedy} (#{last.action_seq})")
         else:
-            row = words.ACTIONS.get(action)
+            row = phrases.ACTIONS.get(action)
             remedy = row.done_often if row and row.done_often else last.remedy
             phrases.append(f"{remedy} ({counts[action]:,} times, last #{last.action_seq})")
     return one_line("; ".join(phrases))
