@@ -18,7 +18,7 @@ from turnlog.importers.lines import Lines
 from turnlog.importers.reader import Reader
 from turnlog.importers.result import FileProblem, ImportResult, shown
 from turnlog.importers.sources import Source, identify
-from turnlog.importers.stash import Stash
+from turnlog.importers.spool import Stash
 from turnlog.importers.writer import TranscriptWriter
 from turnlog.store.database import Database
 from turnlog.store.opening import connect

@@ -8,7 +8,7 @@ import msgspec
 
 from turnlog.events.codec import clean_text
 from turnlog.importers.lines import Lines, parser
-from turnlog.importers.stash import Stash
+from turnlog.importers.spool import Stash
 from turnlog.importers.transcript import Transcript
 from turnlog.importers.values import Moment, milliseconds
 

@@ -6,7 +6,7 @@ from hashlib import sha256
 import msgspec
 
 from turnlog.events import CompactionImported, Image, ImportedCall, Message, SessionImported
-from turnlog.importers.stash import Spilled, Stash
+from turnlog.importers.spool import Spilled, Stash
 from turnlog.importers.values import digest
 
 ROOT = -1

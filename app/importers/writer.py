@@ -8,7 +8,7 @@ from turnlog import events as ev
 from turnlog.core.models.catalog import ModelSettings
 from turnlog.importers.family import Family, Place
 from turnlog.importers.ledger import Counted, Ledger, priced
-from turnlog.importers.stash import Spilled
+from turnlog.importers.spool import Spilled
 from turnlog.importers.transcript import ROOT, Content, Node, Transcript
 from turnlog.importers.values import total
 from turnlog.store.database import Database

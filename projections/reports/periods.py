@@ -1,4 +1,7 @@
-"""Time zones, calendar periods, and dates as users type them. A zone of None is the local one."""
+"""Time zones, calendar periods, and dates and ages as users type them.
+
+A zone of None is the local one.
+"""
 
 import re
 from bisect import bisect_left
@@ -7,7 +10,6 @@ from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from typing import Literal
 
 from turnlog.events.errors import InputError
-from turnlog.projections.reports.ages import is_age, seconds_of
 
 Moment = str | date | datetime
 Bound = Literal["since", "until"]
@@ -22,6 +24,19 @@ PERIODS: dict[str, Callable[[date], str]] = {
 _OFFSET = re.compile(r"(?:utc|gmt)?\s*([+-])(0?\d|1[0-4])(?::?(00|15|30|45))?")
 _DAYS_AGO = {"today": 0, "yesterday": 1}
 _EXAMPLES = "write it like 2026-03-31, '2026-03-31 14:00', 2026-03, yesterday or 7d"
+_UNITS = {
+    name: seconds
+    for seconds, names in {
+        1: "s sec secs second seconds",
+        60: "m min mins minute minutes",
+        3600: "h hr hrs hour hours",
+        86_400: "d day days",
+        604_800: "w week weeks",
+        31_536_000: "y year years",
+    }.items()
+    for name in names.split()
+}
+_AGE_PART = r"([0-9]{1,15}(?:\.[0-9]+)?)\s*([A-Za-z]+)\s*"
 
 
 def zone_named(name: str | tzinfo | None) -> tzinfo | None:
@@ -85,6 +100,30 @@ def milliseconds(moment: Moment, bound: Bound, zone: tzinfo | None) -> int:
         raise InputError(f"--{bound} {str(moment)[:60]!r} is not a date; {_EXAMPLES}") from None
 
 
+def seconds_of(age: str | timedelta) -> float:
+    """The length of an age such as 30d, 0s, 1h30m or 2 weeks."""
+    if isinstance(age, timedelta):
+        if age < timedelta():
+            raise InputError("an age cannot be negative")
+        return age.total_seconds()
+    text = str(age).strip()
+    if text == "0":
+        return 0
+    if not _is_age(text):
+        raise InputError(
+            f"cannot read the age {text[:40]!r}; give a number and s, m, h, d, w or y, as in 30d"
+        )
+    parts = re.findall(_AGE_PART, text)
+    if any(unit == "M" for _, unit in parts):
+        raise InputError(f"the age {text[:40]!r} could be minutes or months; use m or d")
+    return sum(float(number) * _UNITS[unit.lower()] for number, unit in parts)
+
+
+def _is_age(text: str) -> bool:
+    parts = re.findall(_AGE_PART, text) if re.fullmatch(f"(?:{_AGE_PART})+", text) else []
+    return bool(parts) and all(unit.lower() in _UNITS for _, unit in parts)
+
+
 def _read(text: str, zone: tzinfo | None) -> tuple[date, date]:
     """The first and last day that the text covers, or twice the instant that it names."""
     words, now = text.lower(), datetime.now(UTC)
@@ -93,7 +132,7 @@ def _read(text: str, zone: tzinfo | None) -> tuple[date, date]:
     if words in _DAYS_AGO:
         day = now.astimezone(zone).date() - timedelta(days=_DAYS_AGO[words])
         return day, day
-    if is_age(age := text[: len(words.removesuffix(" ago"))]):
+    if _is_age(age := text[: len(words.removesuffix(" ago"))]):
         then = now - timedelta(seconds=seconds_of(age))
         return then, then
     if re.fullmatch(r"\d{4}-?w\d\d", words):

@@ -23,7 +23,7 @@ def explain_(
         found = log.failures(since=since) if session is None else log.explain(session)
     if as_json:
         return print_json(found)
-    from turnlog.cli.text.explain.screen import Page
+    from turnlog.cli.text.explain import Page
     from turnlog.projections.diagnosis.story import Explanation
 
     page = Page(console(), full, db)

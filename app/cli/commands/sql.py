@@ -27,7 +27,7 @@ def sql_(query: str | None, as_csv: bool, db: str | None, as_json: bool) -> None
     \b
     turnlog sql "SELECT model, sum(cost) FROM model_calls GROUP BY model"
     """
-    from turnlog.cli.text.sheets import write_csv
+    from turnlog.cli.text.tabular import write_csv
     from turnlog.store.schema import VIEWS
 
     if as_csv and as_json:
@@ -58,7 +58,7 @@ def _write_json(columns: Sequence[str], rows: Iterator[Any]) -> None:
 
 
 def _write_table(columns: Sequence[str], rows: Iterator[Any]) -> None:
-    from turnlog.cli.text import sheets
+    from turnlog.cli.text import tabular
 
     first = list(islice(rows, MEASURED_ROWS))
     texts = [
@@ -66,16 +66,16 @@ def _write_table(columns: Sequence[str], rows: Iterator[Any]) -> None:
         for at in range(len(columns))
         if not any(isinstance(row[at], int | float) for row in first)
     ]
-    header, room = [_cell(name) for name in columns], sheets.screen_width()
+    header, room = [_cell(name) for name in columns], tabular.screen_width()
     limit = PADDED_WIDTH if room == sys.maxsize else room
     measured = ([_cell(value)[:limit] for value in row] for row in first)
-    widths = sheets.column_widths([header, *measured], texts, room)
-    click.secho(sheets.line(header, widths, texts).rstrip(), bold=True)
+    widths = tabular.column_widths([header, *measured], texts, room)
+    click.secho(tabular.line(header, widths, texts).rstrip(), bold=True)
     for row in chain(first, rows):
         cells = [_cell(value) for value in row]
         for at in texts if room < sys.maxsize else ():
-            cells[at] = sheets.shortened(cells[at], max(widths[at], 12))
-        sys.stdout.write(sheets.line(cells, widths, texts).rstrip() + "\n")
+            cells[at] = tabular.shortened(cells[at], max(widths[at], 12))
+        sys.stdout.write(tabular.line(cells, widths, texts).rstrip() + "\n")
 
 
 def _cell(value: Any) -> str:

@@ -72,7 +72,7 @@ def usage_(
 
 
 def _write_csv(report: Any, cache: bool) -> None:
-    from turnlog.cli.text.sheets import write_csv
+    from turnlog.cli.text.tabular import write_csv
     from turnlog.projections.reports.cache.misses import CacheMiss
     from turnlog.projections.reports.spend import Group, ToolRow, UsageRow
 

@@ -8,7 +8,7 @@ import turnlog
 from support import logs
 from support.upkeep import TABLES, assert_sound, crashed, dump, files, seqs, sql, verify
 from turnlog import InputError
-from turnlog.projections.reports.ages import seconds_of
+from turnlog.projections.reports.periods import seconds_of
 from turnlog.store.opening import connect
 
 

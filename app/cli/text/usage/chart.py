@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import click
 
-from turnlog.cli.text import sheets
+from turnlog.cli.text import tabular
 from turnlog.cli.text.plain import one_line
 
 UNKNOWN = "?"
@@ -27,27 +27,27 @@ def show_chart(header: Line, lines: Sequence[Line], total: Sequence[str]) -> Non
     texts = range(len(header.labels))
     footer = Line(["total", *[""] * (len(texts) - 1)], total)
     cells = [[*map(one_line, line.labels), *line.figures] for line in (header, *lines, footer)]
-    room = sheets.screen_width()
+    room = tabular.screen_width()
     # A session's name is for typing, so it comes before the bar.
-    kept = 0 if "session" in header.labels else len(sheets.GAP) + SHORTEST_BAR
-    widths = sheets.column_widths(cells, texts, room - kept)
-    used = sheets.line_width(widths) + len(sheets.GAP)
+    kept = 0 if "session" in header.labels else len(tabular.GAP) + SHORTEST_BAR
+    widths = tabular.column_widths(cells, texts, room - kept)
+    used = tabular.line_width(widths) + len(tabular.GAP)
     span = min(max(PAGE_WIDTH - used, 2 * SHORTEST_BAR), room - used, LONGEST_BAR)
     largest = max(line.size or 0 for line in lines)
 
-    click.secho(sheets.line(cells[0], widths, texts), bold=True)
+    click.secho(tabular.line(cells[0], widths, texts), bold=True)
     above: Sequence[str] = ()
     for line, row in zip(lines, cells[1:-1], strict=True):
         for at in texts:
             repeated = line.labels[: at + 1] == above[: at + 1]
-            row[at] = "" if repeated else sheets.shortened(row[at], widths[at])
+            row[at] = "" if repeated else tabular.shortened(row[at], widths[at])
         above = line.labels
         bar = _bar((line.size or 0) / largest, span) if largest and span > 0 else ""
-        ending = sheets.GAP + click.style(bar, fg="cyan") if bar else ""
-        click.echo((sheets.line(row, widths, texts) + ending).rstrip())
+        ending = tabular.GAP + click.style(bar, fg="cyan") if bar else ""
+        click.echo((tabular.line(row, widths, texts) + ending).rstrip())
     if len(lines) > 1:
-        click.secho("─" * sheets.line_width(widths), dim=True)
-        click.secho(sheets.line(cells[-1], widths, texts).rstrip(), bold=True)
+        click.secho("─" * tabular.line_width(widths), dim=True)
+        click.secho(tabular.line(cells[-1], widths, texts).rstrip(), bold=True)
 
 
 def _bar(share: float, span: int) -> str:
@@ -68,7 +68,7 @@ def show_hint(text: str) -> None:
 
 
 def wrapped(text: str, indent: int) -> list[str]:
-    width, margin = max(min(sheets.screen_width(), PAGE_WIDTH), 40), " " * indent
+    width, margin = max(min(tabular.screen_width(), PAGE_WIDTH), 40), " " * indent
     return textwrap.wrap(
         one_line(text),
         width,

@@ -16,7 +16,7 @@ from turnlog.importers import values
 from turnlog.importers.formats.claude.records import Block, Message, Record, Usage
 from turnlog.importers.lines import Lines, parser
 from turnlog.importers.reader import Reader
-from turnlog.importers.stash import Stash
+from turnlog.importers.spool import Stash
 from turnlog.importers.transcript import ROOT, Parts, Transcript
 
 _TYPES = {"user", "assistant", "system"}

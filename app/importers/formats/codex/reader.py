@@ -14,7 +14,7 @@ from turnlog.importers import values
 from turnlog.importers.formats.codex.records import Info, Kinds, Payload, Record, Usage
 from turnlog.importers.lines import Lines, parser
 from turnlog.importers.reader import Reader
-from turnlog.importers.stash import Stash
+from turnlog.importers.spool import Stash
 from turnlog.importers.transcript import Parts, Transcript
 
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call")

@@ -1,6 +1,7 @@
-"""An explanation on one screen."""
+"""What `turnlog explain` prints: an explanation on one screen."""
 
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -9,10 +10,10 @@ from rich.text import Text
 
 from turnlog.cli.common import db_option
 from turnlog.cli.hints import Hints
-from turnlog.cli.text.explain import phrases
-from turnlog.cli.text.plain import counted, duration, one_line, spent, when
+from turnlog.cli.text.plain import counted, dollars, duration, one_line, spent, when
 from turnlog.cli.text.styles import STYLES, styled
 from turnlog.log.debugging_failures import RecentFailures
+from turnlog.projections import phrases
 from turnlog.projections.diagnosis.context import Compaction, Window
 from turnlog.projections.diagnosis.failures import Failure
 from turnlog.projections.diagnosis.story import Explanation, RunStory
@@ -92,13 +93,13 @@ class Page:
             self._out.print()
             title = styled((last.cause, "bold red"), f": {last.meaning}")
             self._row(f"✗ #{last.seq}", title, "bold red")
-            self._row("  where", phrases.where(alike))
+            self._row("  where", _where(alike))
             self._row("  message", self._clip(last.message, 2))
             if partial := next((f.partial for f in reversed(alike) if f.partial), ""):
                 self._row("  partial", styled((self._clip(partial, 2), "italic")))
-            self._row("  then", phrases.then(alike))
+            self._row("  then", _then(alike))
             if last.kind != "fork" and (last.call or last.run is None):
-                self._row("  lost", phrases.lost(alike))
+                self._row("  lost", _lost(alike))
             if last.advice not in advised:
                 advised.add(last.advice)
                 self._row("  advice", last.advice)
@@ -111,7 +112,7 @@ class Page:
             counts = f"{outcomes} of {counted(tool.calls, 'call')}"
             self._row(
                 "tool",
-                f"{one_line(tool.name)}: {counts} ({phrases.seqs(tool.seqs)})",
+                f"{one_line(tool.name)}: {counts} ({_seqs(tool.seqs)})",
                 "yellow",
             )
             self._row("", styled((self._clip(tool.message), "dim")))
@@ -119,12 +120,12 @@ class Page:
             [*{(x.name, x.arguments): x for x in told.loops}.values()], "loops"
         ):
             call = one_line(f"{loop.name} {loop.arguments}", 40)
-            repeats = f"{len(loop.seqs)} times with one result ({phrases.seqs(loop.seqs)})"
+            repeats = f"{len(loop.seqs)} times with one result ({_seqs(loop.seqs)})"
             self._row("loop", f"{call}: {repeats}", "yellow")
         for repair in self._latest(told.repairs, "kinds of repair"):
             self._row(
                 "repair",
-                f"{repair.rule} ({phrases.seqs(repair.seqs)}): {repair.reason}",
+                f"{repair.rule} ({_seqs(repair.seqs)}): {repair.reason}",
                 "yellow",
             )
         for notice in self._latest(told.notices, "notes"):
@@ -208,3 +209,43 @@ class Page:
 def _awaited(told: Explanation) -> int | None:
     """The calls that wait are the last notices, so this is the request that was shown."""
     return told.notices[-1].seq if told.status == "waiting" and told.notices else None
+
+
+def _where(alike: Sequence[Failure]) -> str:
+    last = alike[-1]
+    if len(alike) > 1:
+        facts = [f"{len(alike):,} times ({_seqs([failure.seq for failure in alike])})"]
+    else:
+        numbers = {"attempt": last.attempt, "call": last.call}
+        facts = [f"{noun} {number}" for noun, number in numbers.items() if number]
+    facts += [last.model or "", f"key {last.key}" if last.key else ""]
+    facts.append(f"HTTP {last.http_status}" if last.http_status else "")
+    return one_line(" · ".join(filter(None, facts)))
+
+
+def _then(alike: Sequence[Failure]) -> str:
+    counts = Counter(failure.action for failure in alike)
+    parts = []
+    for action, last in {failure.action: failure for failure in alike}.items():
+        if last.action_seq is None:
+            parts.append(last.remedy)
+        elif counts[action] == 1:
+            parts.append(f"{last.remedy} (#{last.action_seq})")
+        else:
+            row = phrases.ACTIONS.get(action)
+            remedy = row.done_often if row and row.done_often else last.remedy
+            parts.append(f"{remedy} ({counts[action]:,} times, last #{last.action_seq})")
+    return one_line("; ".join(parts))
+
+
+def _lost(alike: Sequence[Failure]) -> str:
+    times = [failure.lost_ms for failure in alike if failure.lost_ms is not None]
+    costs = [failure.lost_cost for failure in alike if failure.lost_cost is not None]
+    money = dollars(sum(costs)) + (" or more" if len(costs) < len(alike) else "")
+    time = duration(sum(times)) + (" or more" if len(times) < len(alike) else "")
+    return f"{time if times else 'time unknown'} · {money if costs else 'cost unknown'}"
+
+
+def _seqs(numbers: Sequence[int]) -> str:
+    named = [f"#{seq}" for seq in numbers]
+    return ", ".join(named if len(named) <= 4 else [*named[:2], "…", named[-1]])

@@ -1,1 +1,0 @@
-"""What `turnlog explain` prints."""
