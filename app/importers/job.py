@@ -18,7 +18,7 @@ from turnlog.importers.lines import Lines
 from turnlog.importers.reader import Reader
 from turnlog.importers.result import FileProblem, ImportResult, shown
 from turnlog.importers.sources import Source, identify
-from turnlog.importers.spool import Stash
+from turnlog.importers.spool import Spool
 from turnlog.importers.writer import TranscriptWriter
 from turnlog.store.database import Database
 from turnlog.store.opening import connect
@@ -102,8 +102,8 @@ class Job:
         def progress(part: float) -> None:
             self._report(source.size * (1 + part) / 2)
 
-        with closing(Stash()) as stash:
-            for transcript in _READERS[source.format](lines, stash, source.time).read():
+        with closing(Spool()) as spool:
+            for transcript in _READERS[source.format](lines, spool, source.time).read():
                 writer = TranscriptWriter(self._db, transcript, self._prices, progress)
                 try:
                     writer.write()

@@ -8,7 +8,7 @@ import msgspec
 
 from turnlog.events.codec import clean_text
 from turnlog.importers.lines import Lines, parser
-from turnlog.importers.spool import Stash
+from turnlog.importers.spool import Spool
 from turnlog.importers.transcript import Transcript
 from turnlog.importers.values import Moment, milliseconds
 
@@ -25,9 +25,9 @@ _parse_type = parser(_Typed)
 
 
 class Reader(ABC):
-    def __init__(self, lines: Lines, stash: Stash, time: int) -> None:
+    def __init__(self, lines: Lines, spool: Spool, time: int) -> None:
         self.lines = lines
-        self.stash = stash
+        self.spool = spool
         self.time = time  # of the last record that had one
         self.transcripts: list[Transcript] = []
 

@@ -16,7 +16,7 @@ class Spilled(Struct, Generic[T], gc=False):
     length: int
 
 
-class Stash:
+class Spool:
     def __init__(self) -> None:
         self._room = IN_MEMORY
         self._file: IO[bytes] | None = None

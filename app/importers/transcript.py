@@ -6,7 +6,7 @@ from hashlib import sha256
 import msgspec
 
 from turnlog.events import CompactionImported, Image, ImportedCall, Message, SessionImported
-from turnlog.importers.spool import Spilled, Stash
+from turnlog.importers.spool import Spilled, Spool
 from turnlog.importers.values import digest
 
 ROOT = -1
@@ -27,10 +27,10 @@ class Node(msgspec.Struct, gc=False):
 
 
 class Transcript:
-    def __init__(self, name: str, origin: SessionImported, stash: Stash) -> None:
+    def __init__(self, name: str, origin: SessionImported, spool: Spool) -> None:
         self.name = name
         self.origin = origin
-        self.stash = stash
+        self.spool = spool
         self.nodes: list[Node] = []
         self.unique_call_ids = True  # False: only among the forks of one original
         self.tip = ROOT  # the parent of the next node; at the end, the live leaf
@@ -51,7 +51,7 @@ class Transcript:
         repeats = self._repeats[key] = self._repeats.get(key, -1) + 1
         if repeats:
             key = digest(f"{key} {repeats}")
-        held = None if content is None else self.stash.put(content, size)
+        held = None if content is None else self.spool.put(content, size)
         self.nodes.append(Node(key, self.tip, time, held, call, joins, type(content) is Message))
         self.tip = len(self.nodes) - 1
         return self.tip
@@ -68,7 +68,7 @@ class Transcript:
             return None
         key = sha256(raw).hexdigest()
         if key not in self.blobs:
-            self.blobs[key] = self.stash.put(raw, len(raw))
+            self.blobs[key] = self.spool.put(raw, len(raw))
         return Image(key, media_type)
 
 

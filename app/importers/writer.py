@@ -81,7 +81,7 @@ class TranscriptWriter:
         nodes = [self._nodes[index] for index in group]
         begun = self._events.get(nodes[0].joins) if nodes[0].joins is not None else None
         call, copy = self._new_call(nodes, begun)
-        get: Callable[[Content | Spilled[Content]], Content] = self._transcript.stash.get
+        get: Callable[[Content | Spilled[Content]], Content] = self._transcript.spool.get
         contents = [get(node.content) for node in nodes if node.content]
         if not (contents or call):
             return None
@@ -157,7 +157,7 @@ class TranscriptWriter:
             keep_from = next((seq for seq in ids if seq >= kept.seq), None) if kept else None
             return replace(first, keep_from=keep_from, sources=sources)
         for image in first.images:
-            blob = self._transcript.stash.get(self._transcript.blobs[image.blob])
+            blob = self._transcript.spool.get(self._transcript.blobs[image.blob])
             self._appender.pending.blobs[image.blob] = blob
             self._waiting += len(blob)
         message = first if len(contents) == 1 else _joined(contents)

@@ -42,7 +42,7 @@ class Compaction(msgspec.Struct):
     error: str | None = None
 
 
-class Large(msgspec.Struct, frozen=True):
+class LargeMessage(msgspec.Struct, frozen=True):
     seq: int
     name: str
     tokens: int
@@ -52,10 +52,10 @@ class Window(msgspec.Struct, frozen=True):
     tokens: int  # estimated, and corrected by the provider's last count
     size: int | None  # None: unknown
     shares: list[Share]
-    largest: list[Large]
+    largest: list[LargeMessage]
 
 
-class ContextStory:
+class ContextChanges:
     def __init__(self, tool_names: Mapping[int, str]) -> None:
         self.repairs: dict[str, Repair] = {}
         self.compactions: list[Compaction] = []
@@ -114,7 +114,10 @@ class ContextStory:
             context.tokens,
             state.known_window,
             [Share(s.name, round(s.tokens * scale), s.count) for s in shares if s.tokens],
-            [Large(entry.id, self._name(entry), round(entry.tokens * scale)) for entry in largest],
+            [
+                LargeMessage(entry.id, self._name(entry), round(entry.tokens * scale))
+                for entry in largest
+            ],
         )
 
     def _shares(self, entries: Iterable[Entry]) -> list[Share]:

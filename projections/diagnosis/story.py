@@ -5,9 +5,9 @@ from copy import copy
 import msgspec
 
 from turnlog import events as ev
-from turnlog.projections.diagnosis.context import Compaction, ContextStory, Repair, Window
+from turnlog.projections.diagnosis.context import Compaction, ContextChanges, Repair, Window
 from turnlog.projections.diagnosis.failures import Failure, Failures
-from turnlog.projections.diagnosis.tools import Loop, Tools, ToolTrouble
+from turnlog.projections.diagnosis.tools import FailingTool, Loop, Tools
 from turnlog.projections.requests.excerpts import excerpt
 from turnlog.projections.session.state import SessionState
 from turnlog.projections.session.usage import Usage
@@ -22,7 +22,7 @@ NOT_RECORDED = (
 )
 
 
-class RunStory(msgspec.Struct):
+class RunSummary(msgspec.Struct):
     run: str
     seq: int
     model: str  # the last that it used
@@ -46,9 +46,9 @@ class Explanation(msgspec.Struct, frozen=True):
     status: str
     forked_at: int | None  # all up to this event is inherited
     usage: Usage  # its own
-    runs: list[RunStory]
+    runs: list[RunSummary]
     failures: list[Failure]
-    tools: list[ToolTrouble]
+    tools: list[FailingTool]
     loops: list[Loop]
     repairs: list[Repair]
     compactions: list[Compaction]
@@ -60,10 +60,10 @@ class Explanation(msgspec.Struct, frozen=True):
 class Diagnosis:
     def __init__(self, session: str, forked_at: int) -> None:
         self._session, self._forked_at = session, forked_at
-        self._runs: list[RunStory] = []
+        self._runs: list[RunSummary] = []
         self._notices: list[Notice] = []
         self._failures, self._tools = Failures(), Tools()
-        self._context = ContextStory(self._tools.names)
+        self._context = ContextChanges(self._tools.names)
         self._imported = False
 
     def expect(self, state: SessionState, record: ev.Record) -> None:
@@ -77,7 +77,7 @@ class Diagnosis:
         self._notices += [Notice(record.seq, text) for text in _notices(state, record.event)]
         self._imported |= isinstance(record.event, ev.SessionImported)
         if record.run and not record.type.startswith("log."):
-            self._tell_run(state, record)
+            self._summarise_run(state, record)
 
     def explanation(self, state: SessionState, status: str, crashed: bool) -> Explanation:
         if crashed:
@@ -95,7 +95,7 @@ class Diagnosis:
             state.usage,
             self._runs,
             self._failures.found,
-            self._tools.troubles,
+            self._tools.failing,
             self._tools.loops,
             list(self._context.repairs.values()),
             self._context.compactions,
@@ -104,20 +104,24 @@ class Diagnosis:
             NOT_RECORDED if self._imported else (),
         )
 
-    def _tell_run(self, state: SessionState, record: ev.Record) -> None:
+    def _summarise_run(self, state: SessionState, record: ev.Record) -> None:
         run, event = state.run, record.event
         if isinstance(event, ev.RunStarted):
-            self._runs.append(RunStory(run.id, record.seq, run.model.name))
-        story = self._runs[-1]
+            self._runs.append(RunSummary(run.id, record.seq, run.model.name))
+        summary = self._runs[-1]
         if isinstance(event, ev.InputAdded):
-            story.prompt = story.prompt or excerpt(event.text)
+            summary.prompt = summary.prompt or excerpt(event.text)
         elif isinstance(event, ev.ModelResponded):
-            story.answer = excerpt(run.text)
+            summary.answer = excerpt(run.text)
         elif isinstance(event, ev.RunFailed | ev.RunAborted):
-            story.cause = event.cause
-        story.tool_calls += isinstance(event, ev.ToolFinished)
-        story.model, story.attempts, story.usage = run.model.name, run.attempts, copy(run.usage)
-        story.status, story.duration_ms = run.status or "open", record.time - run.time
+            summary.cause = event.cause
+        summary.tool_calls += isinstance(event, ev.ToolFinished)
+        summary.model, summary.attempts, summary.usage = (
+            run.model.name,
+            run.attempts,
+            copy(run.usage),
+        )
+        summary.status, summary.duration_ms = run.status or "open", record.time - run.time
 
 
 def _notices(state: SessionState, event: ev.Event) -> list[str]:

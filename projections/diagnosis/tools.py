@@ -11,7 +11,7 @@ from turnlog.projections.session.state import SessionState
 LOOP_FROM = 3  # equal calls with equal results, with no word from the user between them
 
 
-class ToolTrouble(msgspec.Struct):
+class FailingTool(msgspec.Struct):
     name: str
     calls: int = 0
     outcomes: dict[str, int] = {}  # those other than ok
@@ -30,12 +30,12 @@ class Tools:
     def __init__(self) -> None:
         self.loops: list[Loop] = []
         self.names: dict[int, str] = {}  # which tool gave the result at each seq
-        self._tools: dict[str, ToolTrouble] = {}
+        self._tools: dict[str, FailingTool] = {}
         self._repeats: dict[bytes, Loop] = {}
         self._imported_calls: dict[str, ev.ToolCall] = {}
 
     @property
-    def troubles(self) -> list[ToolTrouble]:
+    def failing(self) -> list[FailingTool]:
         return sorted((t for t in self._tools.values() if t.seqs), key=lambda t: -len(t.seqs))
 
     def take(self, state: SessionState, record: ev.Record) -> None:
@@ -53,7 +53,7 @@ class Tools:
 
     def _result(self, seq: int, call: ev.ToolCall, outcome: str, text: str) -> None:
         self.names[seq] = call.name
-        tool = self._tools.setdefault(call.name, ToolTrouble(call.name))
+        tool = self._tools.setdefault(call.name, FailingTool(call.name))
         tool.calls += 1
         if outcome != "ok":
             tool.outcomes[outcome] = tool.outcomes.get(outcome, 0) + 1

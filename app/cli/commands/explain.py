@@ -2,7 +2,7 @@
 
 import click
 
-from turnlog.cli.common import command, console, open_log, print_json
+from turnlog.cli.common import command, console, db_option, open_log, print_json
 from turnlog.events.errors import InputError
 
 
@@ -23,8 +23,9 @@ def explain_(
         found = log.failures(since=since) if session is None else log.explain(session)
     if as_json:
         return print_json(found)
-    from turnlog.cli.text.explain import Page
+    from turnlog.cli.hints import Hints
+    from turnlog.cli.text.explain import ExplainScreen
     from turnlog.projections.diagnosis.story import Explanation
 
-    page = Page(console(), full, db)
-    return page.story(found) if isinstance(found, Explanation) else page.overview(found)
+    screen = ExplainScreen(console(), full, db_option(db), Hints(db).resume)
+    return screen.story(found) if isinstance(found, Explanation) else screen.overview(found)

@@ -31,7 +31,7 @@ def sessions_(db: str | None, as_json: bool, limit: int | None, **filters: str |
     else:
         from turnlog.cli.text.sessions.table import print_sessions
 
-        print_sessions(found[:LISTED] if capped else found)
+        print_sessions(console(), found[:LISTED] if capped else found)
         if capped and len(found) > LISTED:
             click.echo(f"These are the latest {LISTED}; --limit shows more.", err=True)
 

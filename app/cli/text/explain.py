@@ -2,32 +2,34 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from rich.console import Console
 from rich.text import Text
 
-from turnlog.cli.common import db_option
-from turnlog.cli.hints import Hints
 from turnlog.cli.text.plain import counted, dollars, duration, one_line, spent, when
 from turnlog.cli.text.styles import STYLES, styled
 from turnlog.log.debugging_failures import RecentFailures
 from turnlog.projections import phrases
 from turnlog.projections.diagnosis.context import Compaction, Window
 from turnlog.projections.diagnosis.failures import Failure
-from turnlog.projections.diagnosis.story import Explanation, RunStory
+from turnlog.projections.diagnosis.story import Explanation, RunSummary
 
 T = TypeVar("T")
 SHOWN = 3  # of each kind, without --full
 LABEL, BAR = 11, 20
 
 
-class Page:
-    def __init__(self, out: Console, full: bool, db: str | None) -> None:
+class ExplainScreen:
+    """`db_option` ends each command that it suggests, and `resume` words the one that resumes."""
+
+    def __init__(
+        self, out: Console, full: bool, db_option: str, resume: Callable[[str, int | None], str]
+    ) -> None:
         self._out, self._full = out, full
         self._width = min(out.width, 110)
-        self._db = db
+        self._db_option, self._resume = db_option, resume
         self._hidden = False
 
     def story(self, told: Explanation) -> None:
@@ -41,7 +43,7 @@ class Page:
         self._failures(told.failures)
         if told.tools or told.loops or told.repairs or told.compactions or told.notices:
             self._out.print()
-        self._troubles(told)
+        self._warnings(told)
         for compaction in self._latest(told.compactions, "compactions"):
             self._compaction(compaction)
         self._window(told.window)
@@ -68,7 +70,7 @@ class Page:
         self._out.print()
         return self._command("explain", shown[0].session)
 
-    def _run(self, run: RunStory, forked_at: int, *, brief: bool) -> None:
+    def _run(self, run: RunSummary, forked_at: int, *, brief: bool) -> None:
         status = run.status + (f" ({run.cause})" if run.cause not in (None, run.status) else "")
         work = f"{counted(run.attempts, 'attempt')} · {counted(run.tool_calls, 'tool call')}"
         facts = run.prompt if brief else f"{duration(run.duration_ms)} · {work} · {run.model}"
@@ -104,7 +106,7 @@ class Page:
                 advised.add(last.advice)
                 self._row("  advice", last.advice)
 
-    def _troubles(self, told: Explanation) -> None:
+    def _warnings(self, told: Explanation) -> None:
         for tool in self._latest(told.tools[::-1], "failing tools")[::-1]:
             outcomes = ", ".join(
                 f"{outcome} in {count}" for outcome, count in tool.outcomes.items()
@@ -167,14 +169,14 @@ class Page:
         if failed or self._hidden or told.status in ("waiting", "interrupted"):
             self._out.print()
         if told.status in ("waiting", "interrupted"):
-            self._suggest(Hints(self._db).resume(told.session, _awaited(told)))
+            self._suggest(self._resume(told.session, _awaited(told)))
         if failed:
             self._command("request", told.session, f" --call {failed.call}")
         if self._hidden:
             self._command("explain", told.session, " --full")
 
     def _command(self, name: str, session: str, options: str = "") -> None:
-        self._suggest(f"turnlog {name} {shlex.quote(session)}{options}{db_option(self._db)}")
+        self._suggest(f"turnlog {name} {shlex.quote(session)}{options}{self._db_option}")
 
     def _suggest(self, line: str) -> None:
         self._out.print(styled(("next".ljust(LABEL), "dim"), (line, "cyan")), soft_wrap=True)

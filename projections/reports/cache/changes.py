@@ -1,17 +1,24 @@
 """What changed in the part of a request that a provider may have cached."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from itertools import zip_longest
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
 
 from turnlog import events as ev
 
-if TYPE_CHECKING:
-    from turnlog.projections.reports.cache.misses import MissCause
-
-Change = tuple["MissCause", str]
+# The first that applies is named as a miss's cause.
+MissCause = Literal[
+    "model_changed",
+    "tools_changed",
+    "prompt_changed",
+    "compaction",
+    "repair",
+    "settings_changed",
+    "key_changed",
+    "pause",
+    "unknown",
+]
+Change = tuple[MissCause, str]  # and the detail
 
 # Providers make these a part of the prompt, or of the cache's key.
 _SETTINGS = ("reasoning_effort", "thinking", "tool_choice", "response_format", "prompt_cache_key")

@@ -2,29 +2,17 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import get_args
 
 from msgspec import Struct
 
 from turnlog import events as ev
 from turnlog.events.base import iso_time
-from turnlog.projections.reports.cache.changes import Change, Changes
+from turnlog.projections.reports.cache.changes import Change, Changes, MissCause
 
 # Providers cache nothing shorter, and cache in blocks, so a smaller shortfall is ordinary.
 SMALLEST_MISS = 1024
 MINUTE = 60_000
-
-MissCause = Literal[
-    "model_changed",
-    "tools_changed",
-    "prompt_changed",
-    "compaction",
-    "repair",
-    "settings_changed",
-    "key_changed",
-    "pause",
-    "unknown",
-]
 
 
 class CacheMiss(Struct):

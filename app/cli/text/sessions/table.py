@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from rich.cells import cell_len
+from rich.console import Console
 
-from turnlog.cli.common import console
 from turnlog.cli.text.plain import cost_of, one_line, when
 from turnlog.cli.text.styles import STYLES, styled
 from turnlog.log.sessions_list import SessionInfo
@@ -15,8 +15,7 @@ _TONES = {"session": "bold", "updated": "dim", "failed": "red"}
 _TITLE = "first message"
 
 
-def print_sessions(found: Sequence[SessionInfo]) -> None:
-    out = console()
+def print_sessions(out: Console, found: Sequence[SessionInfo]) -> None:
     rows = [_cells(info) for info in found]
     header = {column: column for column in rows[0]}
     columns = [column for column in header if column != _TITLE]

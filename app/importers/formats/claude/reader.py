@@ -16,7 +16,7 @@ from turnlog.importers import values
 from turnlog.importers.formats.claude.records import Block, Message, Record, Usage
 from turnlog.importers.lines import Lines, parser
 from turnlog.importers.reader import Reader
-from turnlog.importers.spool import Stash
+from turnlog.importers.spool import Spool
 from turnlog.importers.transcript import ROOT, Parts, Transcript
 
 _TYPES = {"user", "assistant", "system"}
@@ -37,8 +37,8 @@ class _Thread:
 
 
 class ClaudeReader(Reader):
-    def __init__(self, lines: Lines, stash: Stash, time: int) -> None:
-        super().__init__(lines, stash, time)
+    def __init__(self, lines: Lines, spool: Spool, time: int) -> None:
+        super().__init__(lines, spool, time)
         self._session, self._cwd = self.file_name, ""
         self._threads: dict[str | None, _Thread] = {}
         self._tips: dict[str | None, tuple[_Thread, int]] = {}  # after each record, by uuid
@@ -80,7 +80,7 @@ class ClaudeReader(Reader):
             above = self._tips.get(record.parent_uuid)
             agent = record.agent_id or (above and above[0].agent) or (record.uuid or "0")[:8]
         if agent not in self._threads:
-            transcript = Transcript("", ev.SessionImported("claude-code"), self.stash)
+            transcript = Transcript("", ev.SessionImported("claude-code"), self.spool)
             self._threads[agent] = _Thread(transcript, agent)
         return self._threads[agent]
 

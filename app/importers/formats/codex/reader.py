@@ -14,7 +14,7 @@ from turnlog.importers import values
 from turnlog.importers.formats.codex.records import Info, Kinds, Payload, Record, Usage
 from turnlog.importers.lines import Lines, parser
 from turnlog.importers.reader import Reader
-from turnlog.importers.spool import Stash
+from turnlog.importers.spool import Spool
 from turnlog.importers.transcript import Parts, Transcript
 
 _CALLS = ("function_call", "custom_tool_call", "local_shell_call")
@@ -28,9 +28,9 @@ _parse_kinds = parser(Kinds)
 
 
 class CodexReader(Reader):
-    def __init__(self, lines: Lines, stash: Stash, time: int) -> None:
-        super().__init__(lines, stash, time)
-        self._transcript = Transcript(self.file_name, ev.SessionImported("codex"), stash)
+    def __init__(self, lines: Lines, spool: Spool, time: int) -> None:
+        super().__init__(lines, spool, time)
+        self._transcript = Transcript(self.file_name, ev.SessionImported("codex"), spool)
         self._transcript.unique_call_ids = False
         self.transcripts.append(self._transcript)
         self._named = False

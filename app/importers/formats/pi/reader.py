@@ -58,7 +58,7 @@ class PiReader(Reader):
 
     def _begin(self, header: Record) -> None:
         origin = ev.SessionImported("pi", header.cwd or "")
-        self._transcript = Transcript(header.id or self.file_name, origin, self.stash)
+        self._transcript = Transcript(header.id or self.file_name, origin, self.spool)
         self.transcripts.append(self._transcript)
         self._steps, self._calls = {}, {}
         self._header = self.lines.parsed if header.type else 0
