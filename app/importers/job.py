@@ -11,13 +11,10 @@ from pathlib import Path
 
 from turnlog.core.models.catalog import ModelSettings
 from turnlog.events.errors import DamagedLogError, InputError
-from turnlog.importers.formats.claude.reader import ClaudeReader
-from turnlog.importers.formats.codex.reader import CodexReader
-from turnlog.importers.formats.pi.reader import PiReader
 from turnlog.importers.lines import Lines
 from turnlog.importers.reader import Reader
 from turnlog.importers.result import FileProblem, ImportResult, shown
-from turnlog.importers.sources import Source, identify
+from turnlog.importers.sources import Source, UnknownFormatError, identify
 from turnlog.importers.spool import Spool
 from turnlog.importers.writer import TranscriptWriter
 from turnlog.store.database import Database
@@ -27,12 +24,6 @@ from turnlog.store.upkeep.rebuild import Progress
 # Two imports at once could each count the same call. No session can have this name.
 IMPORT_LOCK = "\nimport"
 LOCK_POLL_SECONDS = 0.1
-
-_READERS: dict[str, type[Reader]] = {
-    "pi": PiReader,
-    "claude-code": ClaudeReader,
-    "codex": CodexReader,
-}
 
 
 class Job:
@@ -52,7 +43,7 @@ class Job:
             time.sleep(LOCK_POLL_SECONDS)
         try:
             for source in sources:
-                with self._refusing(source.path):
+                with self._noting_problems(source.path):
                     self._import(source)
                 self._done += source.size
                 self._report(0)
@@ -71,17 +62,15 @@ class Job:
         for path in files:
             if os.path.realpath(path) in (own, f"{own}-wal", f"{own}-shm"):
                 continue
-            with self._refusing(path):
-                source = identify(path)
-                if isinstance(source, str):
-                    self._result.unknown.append(FileProblem(shown(path), source))
-                else:
-                    yield source
+            with self._noting_problems(path):
+                yield identify(path)
 
     @contextmanager
-    def _refusing(self, path: Path) -> Iterator[None]:
+    def _noting_problems(self, path: Path) -> Iterator[None]:
         try:
             yield
+        except UnknownFormatError as error:
+            self._result.unknown.append(FileProblem(shown(path), str(error)))
         except (InputError, DamagedLogError, OSError, EOFError, zlib.error) as error:
             reason = getattr(error, "strerror", None) or str(error)
             self._result.refused.append(FileProblem(shown(path), reason))
@@ -89,21 +78,21 @@ class Job:
     def _import(self, source: Source) -> None:
         # Reading counts as half of a file's work, and writing as the other.
         lines = Lines(source.path, lambda position: self._report(min(position, source.size) / 2))
-        if source.format == "turnlog":
-            self._import_export(lines)
+        if source.reader:
+            self._import_transcripts(source, source.reader, lines)
         else:
-            self._import_transcripts(source, lines)
+            self._import_export(lines)
         self._result.files += 1
         self._result.skipped += lines.skipped
         self._result.skipped_lines += lines.located
         self._left_out += lines.left_out
 
-    def _import_transcripts(self, source: Source, lines: Lines) -> None:
+    def _import_transcripts(self, source: Source, reader: type[Reader], lines: Lines) -> None:
         def progress(part: float) -> None:
             self._report(source.size * (1 + part) / 2)
 
         with closing(Spool()) as spool:
-            for transcript in _READERS[source.format](lines, spool, source.time).read():
+            for transcript in reader(lines, spool, source.time).read():
                 writer = TranscriptWriter(self._db, transcript, self._prices, progress)
                 try:
                     writer.write()

@@ -25,11 +25,23 @@ _parse_type = parser(_Typed)
 
 
 class Reader(ABC):
+    """Recognises the files of one format, and reads one of them into transcripts."""
+
     def __init__(self, lines: Lines, spool: Spool, time: int) -> None:
         self.lines = lines
         self.spool = spool
         self.time = time  # of the last record that had one
         self.transcripts: list[Transcript] = []
+
+    @staticmethod
+    @abstractmethod
+    def recognises(line: str) -> bool:
+        """Whether this JSON object shows that its file has the format. No other format's may."""
+
+    @staticmethod
+    def is_sub_agent(line: str) -> bool:
+        """Whether a file that opens with this record is a sub-agent's, to be imported later."""
+        return False
 
     def read(self) -> list[Transcript]:
         self.lines.read(self.take)

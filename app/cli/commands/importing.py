@@ -7,6 +7,7 @@ import click
 from turnlog.cli.common import command, open_log, print_json, progress, warn
 from turnlog.cli.config import layers
 from turnlog.cli.text.plain import counted, one_line
+from turnlog.importers.formats import FORMATS, PROGRAMS
 
 if TYPE_CHECKING:
     from turnlog.importers.result import ImportResult
@@ -17,14 +18,6 @@ SHOWN = 10  # of each list; --json has them all
 @command("import")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True))
 def import_(paths: tuple[str, ...], db: str | None, as_json: bool) -> int:
-    """Import Pi, OpenClaw, Claude Code and Codex transcripts.
-
-    PATH is a transcript, a JSONL export of turnlog's, or a folder of them. Importing again adds
-    only what is new, and the files are never changed.
-
-    \b
-      turnlog import ~/.claude/projects ~/.codex/sessions ~/.pi/agent/sessions
-    """
     models = layers.load({}).settings.get("models")
     with open_log(db, create=True) as log, progress("Importing") as report:
         result = log.import_(paths, models=models, progress=report)
@@ -36,6 +29,16 @@ def import_(paths: tuple[str, ...], db: str | None, as_json: bool) -> int:
     else:
         _summarise(result)
     return 2 if result.refused else 0
+
+
+import_.help = f"""Import {", ".join(PROGRAMS[:-1])} and {PROGRAMS[-1]} transcripts.
+
+PATH is a transcript, a JSONL export of turnlog's, or a folder of them. Importing again adds
+only what is new, and the files are never changed.
+
+\b
+  turnlog import {" ".join(sorted(row.folder for row in FORMATS.values()))}
+"""
 
 
 def _warn(messages: list[str], count: int) -> None:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from turnlog import events as ev
 from turnlog.core.models.catalog import provider_of
 from turnlog.importers import values
-from turnlog.importers.formats.claude.records import Block, Message, Record, Usage
+from turnlog.importers.formats.claude.records import Block, Message, Record, Signature, Usage
 from turnlog.importers.lines import Lines, parser
 from turnlog.importers.reader import Reader
 from turnlog.importers.spool import Spool
@@ -21,6 +21,7 @@ from turnlog.importers.transcript import ROOT, Parts, Transcript
 
 _TYPES = {"user", "assistant", "system"}
 _parse = parser(Record)
+_parse_signature = parser(Signature)
 
 
 @dataclass(eq=False, slots=True)
@@ -42,6 +43,19 @@ class ClaudeReader(Reader):
         self._session, self._cwd = self.file_name, ""
         self._threads: dict[str | None, _Thread] = {}
         self._tips: dict[str | None, tuple[_Thread, int]] = {}  # after each record, by uuid
+
+    @staticmethod
+    def recognises(line: str) -> bool:
+        record = _parse_signature(line)
+        if record.type in ("user", "assistant"):
+            return bool(record.message and (record.session_id or record.uuid))
+        if record.type == "summary":
+            return bool(record.leaf_uuid)
+        return record.type in ("file-history-snapshot", "queue-operation")
+
+    @staticmethod
+    def is_sub_agent(line: str) -> bool:
+        return _parse_signature(line).is_sidechain is True
 
     def take(self, line: str) -> None:
         record = self.parse_known(_parse, line, _TYPES)

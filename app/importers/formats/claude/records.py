@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Raw, Struct, field
 
 from turnlog.importers.values import Count, Moment
 
@@ -63,3 +63,14 @@ class Record(Struct, rename="camel"):
     is_compact_summary: bool | None = None
     compact_metadata: Compaction | None = None
     error: Any = None
+
+
+class Signature(Struct, rename="camel"):
+    """Any JSON object, to learn whether it is a record of this format."""
+
+    type: Any = None
+    uuid: Any = None
+    session_id: Any = None
+    leaf_uuid: Any = None
+    is_sidechain: Any = None
+    message: Raw = Raw()

@@ -11,7 +11,7 @@ from msgspec.structs import astuple, replace
 
 from turnlog import events as ev
 from turnlog.importers import values
-from turnlog.importers.formats.codex.records import Info, Kinds, Payload, Record, Usage
+from turnlog.importers.formats.codex.records import Info, Kinds, Payload, Record, Signature, Usage
 from turnlog.importers.lines import Lines, parser
 from turnlog.importers.reader import Reader
 from turnlog.importers.spool import Spool
@@ -24,6 +24,7 @@ _PAYLOADS = ("message", "reasoning", "token_count", "turn_aborted", *_CALLS, *_R
 _FAILED = re.compile(r'(?:^Exit code: |^Process exited with code |"exit_code":)-?[1-9]', re.M)
 _DATA_URL = re.compile(r"data:([\w/]+);base64,")
 _parse = parser(Record)
+_parse_signature = parser(Signature)
 _parse_kinds = parser(Kinds)
 
 
@@ -41,6 +42,14 @@ class CodexReader(Reader):
         self._reply: int | None = None  # the first node of a reply that may go on
         self._uncounted: int | None = None  # that of the last reply, until its usage comes
         self._models: list[tuple[int, str]] = []  # of each reply, while the file has no usage
+
+    @staticmethod
+    def recognises(line: str) -> bool:
+        record = _parse_signature(line)
+        if record.type == "event_msg":
+            return bool(record.timestamp and record.payload)
+        kinds = "session_meta", "turn_context", "response_item"
+        return record.type in kinds and bool(record.payload)
 
     def take(self, line: str) -> None:
         try:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Raw, Struct, field
 
 from turnlog.importers.values import Count, Moment
 
@@ -53,3 +53,11 @@ class Kinds(Struct):
 
     type: Any = None
     payload: Any = None
+
+
+class Signature(Struct):
+    """Any JSON object, to learn whether it is a record of this format."""
+
+    type: Any = None
+    timestamp: Any = None
+    payload: Raw = Raw()

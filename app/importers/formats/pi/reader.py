@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from turnlog import events as ev
 from turnlog.importers import values
-from turnlog.importers.formats.pi.records import Block, Message, Record, Usage
+from turnlog.importers.formats.pi.records import Block, Message, Record, Signature, Usage
 from turnlog.importers.lines import parser
 from turnlog.importers.reader import Reader
 from turnlog.importers.transcript import ROOT, Parts, Transcript
@@ -25,6 +25,7 @@ class _Step(NamedTuple):
 
 
 _parse = parser(Record)
+_parse_signature = parser(Signature)
 
 
 class PiReader(Reader):
@@ -32,6 +33,13 @@ class PiReader(Reader):
     _steps: dict[str | int, _Step]  # by a record's id, or in version 1 by its position
     _header: int  # its place among the file's parsed records
     _calls: dict[int, tuple[str, int]]  # the last call on a node's path, and its repeats in a row
+
+    @staticmethod
+    def recognises(line: str) -> bool:
+        record = _parse_signature(line)
+        if record.type == "session":
+            return bool(record.id)
+        return record.type == "message" and bool(record.message)
 
     def take(self, line: str) -> None:
         record = self.parse_known(_parse, line, _TYPES)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from turnlog.importers.values import Count, Moment
 
@@ -62,3 +62,11 @@ class Record(Struct, rename="camel"):
     first_kept_entry_id: str | None = None
     first_kept_entry_index: int | None = None
     tokens_before: Count = None
+
+
+class Signature(Struct):
+    """Any JSON object, to learn whether it is a record of this format."""
+
+    type: Any = None
+    id: Any = None
+    message: Raw = Raw()
