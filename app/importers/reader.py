@@ -8,7 +8,7 @@ import msgspec
 
 from turnlog.events.codec import clean_text
 from turnlog.importers.lines import Lines, parser
-from turnlog.importers.stash import Stash
+from turnlog.importers.spool import Spool
 from turnlog.importers.transcript import Transcript
 from turnlog.importers.values import Moment, milliseconds
 
@@ -25,11 +25,23 @@ _parse_type = parser(_Typed)
 
 
 class Reader(ABC):
-    def __init__(self, lines: Lines, stash: Stash, time: int) -> None:
+    """Recognises the files of one format, and reads one of them into transcripts."""
+
+    def __init__(self, lines: Lines, spool: Spool, time: int) -> None:
         self.lines = lines
-        self.stash = stash
+        self.spool = spool
         self.time = time  # of the last record that had one
         self.transcripts: list[Transcript] = []
+
+    @staticmethod
+    @abstractmethod
+    def recognises(line: str) -> bool:
+        """Whether this JSON object shows that its file has the format. No other format's may."""
+
+    @staticmethod
+    def is_sub_agent(line: str) -> bool:
+        """Whether a file that opens with this record is a sub-agent's, to be imported later."""
+        return False
 
     def read(self) -> list[Transcript]:
         self.lines.read(self.take)

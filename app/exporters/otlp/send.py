@@ -17,7 +17,7 @@ from opentelemetry.sdk.trace.export import SpanExportResult
 from turnlog.events.errors import InputError, TurnlogError
 from turnlog.exporters.otlp.spans import Spans
 from turnlog.exporters.selection import Selection
-from turnlog.exporters.steps import Steps
+from turnlog.projections.transcript.steps import Transcript
 from turnlog.store import read
 
 BATCH_SPANS = 512
@@ -38,8 +38,8 @@ def _batches(selection: Selection) -> Iterator[Batch]:
     batch: Batch = []
     size = 0
     for session in sessions:
-        steps = Steps(read.records(db, session, deltas=False), session.forked_at)
-        for span in spans.of(session.name, steps):
+        transcript = Transcript(read.records(db, session, deltas=False), session.forked_at)
+        for span in spans.of(session.name, transcript):
             batch.append(span)
             size += sum(len(str(value)) + 80 for value in (span.attributes or {}).values())
             if len(batch) == BATCH_SPANS or size > BATCH_CHARACTERS:

@@ -13,14 +13,15 @@ from msgspec.structs import replace
 from turnlog import events as ev
 from turnlog.core.models.catalog import provider_of
 from turnlog.importers import values
-from turnlog.importers.formats.claude.records import Block, Message, Record, Usage
+from turnlog.importers.formats.claude.records import Block, Message, Record, Signature, Usage
 from turnlog.importers.lines import Lines, parser
 from turnlog.importers.reader import Reader
-from turnlog.importers.stash import Stash
+from turnlog.importers.spool import Spool
 from turnlog.importers.transcript import ROOT, Parts, Transcript
 
 _TYPES = {"user", "assistant", "system"}
 _parse = parser(Record)
+_parse_signature = parser(Signature)
 
 
 @dataclass(eq=False, slots=True)
@@ -37,11 +38,24 @@ class _Thread:
 
 
 class ClaudeReader(Reader):
-    def __init__(self, lines: Lines, stash: Stash, time: int) -> None:
-        super().__init__(lines, stash, time)
+    def __init__(self, lines: Lines, spool: Spool, time: int) -> None:
+        super().__init__(lines, spool, time)
         self._session, self._cwd = self.file_name, ""
         self._threads: dict[str | None, _Thread] = {}
         self._tips: dict[str | None, tuple[_Thread, int]] = {}  # after each record, by uuid
+
+    @staticmethod
+    def recognises(line: str) -> bool:
+        record = _parse_signature(line)
+        if record.type in ("user", "assistant"):
+            return bool(record.message and (record.session_id or record.uuid))
+        if record.type == "summary":
+            return bool(record.leaf_uuid)
+        return record.type in ("file-history-snapshot", "queue-operation")
+
+    @staticmethod
+    def is_sub_agent(line: str) -> bool:
+        return _parse_signature(line).is_sidechain is True
 
     def take(self, line: str) -> None:
         record = self.parse_known(_parse, line, _TYPES)
@@ -80,7 +94,7 @@ class ClaudeReader(Reader):
             above = self._tips.get(record.parent_uuid)
             agent = record.agent_id or (above and above[0].agent) or (record.uuid or "0")[:8]
         if agent not in self._threads:
-            transcript = Transcript("", ev.SessionImported("claude-code"), self.stash)
+            transcript = Transcript("", ev.SessionImported("claude-code"), self.spool)
             self._threads[agent] = _Thread(transcript, agent)
         return self._threads[agent]
 
