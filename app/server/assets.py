@@ -10,7 +10,12 @@ PAGES = ("/", "/usage", "/sessions/{session:[^/]+}", r"/sessions/{session:[^/]+}
 
 
 def routes() -> list[web.RouteDef]:
-    files = [web.get(f"/static/{file.name}", _sender(file)) for file in FOLDER.iterdir()]
+    """A route for each file, so that no part of a request ever becomes a path."""
+    files = [
+        web.get(f"/static/{file.relative_to(FOLDER)}", _sender(file))
+        for file in FOLDER.rglob("*")
+        if file.is_file()
+    ]
     return files + [web.get(page, _sender(FOLDER / "index.html")) for page in PAGES]
 
 

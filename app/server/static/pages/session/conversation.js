@@ -1,11 +1,11 @@
 // The conversation as it took place, with failures, repairs and compactions in their place.
 
-import { address } from "./api.js";
-import { arrange, folded, h } from "./dom.js";
-import { clock, compact, counted, dollars, promptTokens } from "./format.js";
-import { icon } from "./icons.js";
-import { prose } from "./prose.js";
-import { parsedArguments, toolArguments } from "./values.js";
+import { address } from "../../shared/api.js";
+import { arrange, folded, h } from "../../shared/dom.js";
+import { clock, compact, counted, dollars, promptTokens } from "../../shared/format.js";
+import { icon } from "../../shared/icons.js";
+import { prose } from "../../shared/prose.js";
+import { parsedArguments, toolArguments } from "../../shared/values.js";
 
 const ROLES = { user: "User", assistant: "Assistant", tool: "Tool", queued: "Queued" };
 

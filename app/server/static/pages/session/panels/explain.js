@@ -1,9 +1,9 @@
 // Why attempts failed and what was done about it, and what fills the window.
 
-import { h, percent } from "./dom.js";
-import { compact, counted, dollars, duration, number, words } from "./format.js";
-import { icon } from "./icons.js";
-import { sentence } from "./parts.js";
+import { h, percent } from "../../../shared/dom.js";
+import { compact, counted, dollars, duration, number, words } from "../../../shared/format.js";
+import { icon } from "../../../shared/icons.js";
+import { sentence } from "../../../shared/parts.js";
 
 const SHOWN = 20; // of each kind
 

@@ -1,11 +1,11 @@
 // What the page can do to a session: approve, deny, abort and fork.
 
-import { get, post, sessionApi, sessionLink } from "./api.js";
-import { fill, h, redrawn } from "./dom.js";
-import { counted } from "./format.js";
-import { icon } from "./icons.js";
-import { command, dialog, problem, quoted } from "./parts.js";
-import { toolArguments } from "./values.js";
+import { get, post, sessionApi, sessionLink } from "../../shared/api.js";
+import { fill, h, redrawn } from "../../shared/dom.js";
+import { counted } from "../../shared/format.js";
+import { icon } from "../../shared/icons.js";
+import { command, dialog, problem, quoted } from "../../shared/parts.js";
+import { toolArguments } from "../../shared/values.js";
 
 const onlyReads = (line) => [
   h(

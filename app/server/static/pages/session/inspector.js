@@ -1,12 +1,12 @@
 // The tabs beside the conversation. Each panel says what it depends on, and is drawn when that changes.
 
-import { coalesced } from "./api.js";
-import { fill, h } from "./dom.js";
-import { contextPanel } from "./panel_context.js";
-import { eventPanel } from "./panel_event.js";
-import { explainPanel } from "./panel_explain.js";
-import { requestPanel } from "./panel_request.js";
-import { problem } from "./parts.js";
+import { coalesced } from "../../shared/api.js";
+import { fill, h } from "../../shared/dom.js";
+import { contextPanel } from "./panels/context.js";
+import { eventPanel } from "./panels/event.js";
+import { explainPanel } from "./panels/explain.js";
+import { requestPanel } from "./panels/request.js";
+import { problem } from "../../shared/parts.js";
 
 export const TABS = {
   explain: {

@@ -1,8 +1,8 @@
 // What the model would next see, as of the selected event.
 
-import { folded, h } from "./dom.js";
-import { counted, number } from "./format.js";
-import { longText, toolArguments } from "./values.js";
+import { folded, h } from "../../../shared/dom.js";
+import { counted, number } from "../../../shared/format.js";
+import { longText, toolArguments } from "../../../shared/values.js";
 
 const SHOWN = 100;
 

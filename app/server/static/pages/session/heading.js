@@ -1,10 +1,10 @@
 // A session's name, its totals, and whether its log verifies.
 
-import { coalesced, sessionLink } from "./api.js";
-import { fill, h, redrawn } from "./dom.js";
-import { costGaps, costOf, counted, tokensOf } from "./format.js";
-import { icon } from "./icons.js";
-import { dialog, sentence, status } from "./parts.js";
+import { coalesced, sessionLink } from "../../shared/api.js";
+import { fill, h, redrawn } from "../../shared/dom.js";
+import { costGaps, costOf, counted, tokensOf } from "../../shared/format.js";
+import { icon } from "../../shared/icons.js";
+import { dialog, sentence, status } from "../../shared/parts.js";
 
 const VERIFIED_UNASKED = 20_000; // events; a longer session takes seconds
 

@@ -1,8 +1,8 @@
 // The slider over every event of the session, under the chart of its context's size.
 
-import { fill, h, percent, s } from "./dom.js";
-import { compact, number } from "./format.js";
-import { icon } from "./icons.js";
+import { fill, h, percent, s } from "../../shared/dom.js";
+import { compact, number } from "../../shared/format.js";
+import { icon } from "../../shared/icons.js";
 
 const SIDE = 1000; // of the chart's own coordinates
 const SMALLEST_SHARE = 1 / 8; // a context below this share of its window would be a flat line

@@ -1,6 +1,6 @@
 // Follows a session's events while the page is in sight. A browser has few connections to spare.
 
-import { sessionApi } from "./api.js";
+import { sessionApi } from "../../shared/api.js";
 
 export function follow(view, onEvent) {
   let after = view.head;

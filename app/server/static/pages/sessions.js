@@ -1,11 +1,11 @@
 // The list of sessions.
 
-import { address, coalesced, get, poll, sessionLink } from "./api.js";
-import { fill, h, redrawn } from "./dom.js";
-import { ago, costGaps, costOf, moment, number, tokensOf, words } from "./format.js";
-import { icon } from "./icons.js";
-import { onKeys } from "./keys.js";
-import { command, empty, status, table } from "./parts.js";
+import { address, coalesced, get, poll, sessionLink } from "../shared/api.js";
+import { fill, h, redrawn } from "../shared/dom.js";
+import { ago, costGaps, costOf, moment, number, tokensOf, words } from "../shared/format.js";
+import { icon } from "../shared/icons.js";
+import { onKeys } from "../shared/keys.js";
+import { command, empty, status, table } from "../shared/parts.js";
 
 const STEP = 100;
 

@@ -1,8 +1,8 @@
 // Lanes of attempts, states, model calls and tools over the events in hand.
 
-import { fill, h, percent } from "./dom.js";
-import { clock, duration, number, words } from "./format.js";
-import { icon } from "./icons.js";
+import { fill, h, percent } from "../../shared/dom.js";
+import { clock, duration, number, words } from "../../shared/format.js";
+import { icon } from "../../shared/icons.js";
 
 const LANES = { attempt: "Attempts", state: "State", model: "Model", tool: "Tools" };
 const MARKED = ["failure", "abort", "repair", "compaction", "approval"];

@@ -1,6 +1,6 @@
 // A bar for each day or month, stacked by model.
 
-import { h, percent } from "./dom.js";
+import { h, percent } from "../../shared/dom.js";
 
 const COLOURS = 6; // the last is shared by all further models
 const FEWEST_BARS = 7;

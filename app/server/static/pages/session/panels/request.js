@@ -1,10 +1,10 @@
 // The latest request at the selected event: how it differs from the one before, and all of it.
 
-import { sessionApi } from "./api.js";
-import { folded, h } from "./dom.js";
-import { counted } from "./format.js";
-import { messages } from "./panel_context.js";
-import { fields, longText } from "./values.js";
+import { sessionApi } from "../../../shared/api.js";
+import { folded, h } from "../../../shared/dom.js";
+import { counted } from "../../../shared/format.js";
+import { messages } from "./context.js";
+import { fields, longText } from "../../../shared/values.js";
 
 const SIGNS = { added: "+", removed: "−", changed: "~", moved: "↕" };
 const OPEN_CHANGES = 4;

@@ -1,6 +1,6 @@
 // The machine's diagram. The server gives its states and edges; only their places are set here.
 
-import { h, s } from "./dom.js";
+import { h, s } from "../../shared/dom.js";
 
 const PLACES = {
   idle: [28, 74],
