@@ -1,13 +1,13 @@
 // Picks the page for the address, and looks after the bar on top.
 
+import { sessionPage } from "./pages/session/page.js";
+import { sessionsPage } from "./pages/sessions.js";
+import { usagePage } from "./pages/usage/page.js";
 import { get } from "./shared/api.js";
 import { fill, h } from "./shared/dom.js";
 import { icon } from "./shared/icons.js";
 import { onKeys, showKeys } from "./shared/keys.js";
 import { empty, sentence } from "./shared/parts.js";
-import { sessionPage } from "./pages/session/page.js";
-import { sessionsPage } from "./pages/sessions.js";
-import { usagePage } from "./pages/usage/page.js";
 
 const main = document.querySelector("main");
 const byId = (id) => document.getElementById(id);

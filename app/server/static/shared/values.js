@@ -27,8 +27,7 @@ export function fields(value, depth = 0) {
   const flat = !isNested(value) || !Object.keys(value).length || depth === DEEPEST;
   if (flat || (Array.isArray(value) && !value.some(isNested)))
     return h("pre", JSON.stringify(value));
-  const row = ([name, inner]) =>
-    h(kindOf(inner), h("dt", name), h("dd", fields(inner, depth + 1)));
+  const row = ([name, inner]) => h(kindOf(inner), h("dt", name), h("dd", fields(inner, depth + 1)));
   return h("dl.fields", Object.entries(value).map(row));
 }
 

@@ -2,11 +2,11 @@
 
 import { coalesced } from "../../shared/api.js";
 import { fill, h } from "../../shared/dom.js";
+import { problem } from "../../shared/parts.js";
 import { contextPanel } from "./panels/context.js";
 import { eventPanel } from "./panels/event.js";
 import { explainPanel } from "./panels/explain.js";
 import { requestPanel } from "./panels/request.js";
-import { problem } from "../../shared/parts.js";
 
 export const TABS = {
   explain: {

@@ -1,13 +1,13 @@
 // One session's page: holds the place in the log, loads what it needs, and tells each part.
 
-import { actions, approval } from "./actions.js";
 import { coalesced, get, poll, sessionApi, sessionLink } from "../../shared/api.js";
-import { conversation } from "./conversation.js";
 import { fill, h } from "../../shared/dom.js";
+import { onKeys } from "../../shared/keys.js";
+import { actions, approval } from "./actions.js";
+import { conversation } from "./conversation.js";
 import { follow } from "./follow.js";
 import { heading } from "./heading.js";
 import { inspector, TABS } from "./inspector.js";
-import { onKeys } from "../../shared/keys.js";
 import { machine } from "./machine.js";
 import { scrubber } from "./scrubber.js";
 import { timeline } from "./timeline.js";

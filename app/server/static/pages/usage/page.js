@@ -1,10 +1,10 @@
 // Cost and tokens: totals, over time, by model, on failures and on cache misses.
 
 import { address, coalesced, get, sessionLink } from "../../shared/api.js";
-import { bars, series, swatch } from "./bars.js";
 import { fill, h } from "../../shared/dom.js";
 import * as format from "../../shared/format.js";
 import { choice, command, empty, problem, table } from "../../shared/parts.js";
+import { bars, series, swatch } from "./bars.js";
 
 const { compact, costGaps, costOf, counted, dollars, number, share, tokensOf, words } = format;
 const { allTokens, isReported, promptTokens } = format;

@@ -1,9 +1,9 @@
 // The selected event, with all of its fields.
 
-import { images } from "../conversation.js";
 import { folded, h } from "../../../shared/dom.js";
 import { moment } from "../../../shared/format.js";
 import { fields, longText } from "../../../shared/values.js";
+import { images } from "../conversation.js";
 
 const isEmpty = (value) =>
   value === null || value === "" || (typeof value === "object" && !Object.keys(value).length);

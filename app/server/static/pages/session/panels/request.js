@@ -3,8 +3,8 @@
 import { sessionApi } from "../../../shared/api.js";
 import { folded, h } from "../../../shared/dom.js";
 import { counted } from "../../../shared/format.js";
-import { messages } from "./context.js";
 import { fields, longText } from "../../../shared/values.js";
+import { messages } from "./context.js";
 
 const SIGNS = { added: "+", removed: "−", changed: "~", moved: "↕" };
 const OPEN_CHANGES = 4;
@@ -50,7 +50,10 @@ function change(view, one, open) {
 export async function requestPanel(view) {
   const { call, call_seq: seq } = view.moment;
   if (!call)
-    return h("p.aside", "No request had been made up to this event. An imported transcript records none.");
+    return h(
+      "p.aside",
+      "No request had been made up to this event. An imported transcript records none.",
+    );
   const [request, diff] = await Promise.all([
     view.ask(`/requests/${call}`),
     view.ask(`/requests/${call}/diff`),
