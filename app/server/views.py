@@ -11,6 +11,7 @@ from turnlog.events.errors import InputError
 from turnlog.log.sessions_list import Status
 from turnlog.projections.machine import PHASES, TABLE
 from turnlog.projections.transcript.timeline import Outline, Outliner
+from turnlog.server.answers import CacheSummary, Diagram, Edge, ServerInfo
 from turnlog.server.readers import Readers
 from turnlog.server.viewed import ViewedLog
 from turnlog.server.wire import SESSION, Refusal, answer, whole_number
@@ -88,7 +89,7 @@ def routes(readers: Readers, model: str | None) -> list[web.RouteDef]:
         return web.get(path, handle)
 
     async def server(request: web.Request) -> web.Response:
-        return answer({"model": model, "statuses": get_args(Status), "machine": _machine()})
+        return answer(ServerInfo(model, get_args(Status), _machine()))
 
     async def image(request: web.Request) -> web.Response:
         key, media_type = request.match_info["key"], request.query.get("type")
@@ -106,15 +107,14 @@ def routes(readers: Readers, model: str | None) -> list[web.RouteDef]:
     ]
 
 
-def _cache_misses(log: ViewedLog, asked: _Asked) -> dict[str, Any]:
+def _cache_misses(log: ViewedLog, asked: _Asked) -> CacheSummary:
     report = log.cache_misses(**asked.texts(*_FILTERS))
     largest = nlargest(LARGEST_MISSES, report.misses, key=lambda miss: miss.missed_tokens)
-    return {"count": len(report.misses), "causes": report.causes, "largest": largest}
+    return CacheSummary(len(report.misses), report.causes, largest)
 
 
-def _machine() -> dict[str, Any]:
+def _machine() -> Diagram:
     events: dict[tuple[str, str], list[str]] = {}
     for source, trigger, target, _ in TABLE:
         events.setdefault((source, target), []).append(trigger)
-    edges = [{"source": a, "target": b, "events": names} for (a, b), names in events.items()]
-    return {"states": PHASES, "edges": edges}
+    return Diagram(PHASES, [Edge(*ends, names) for ends, names in events.items()])

@@ -10,6 +10,7 @@ from aiohttp.typedefs import Handler
 
 from turnlog.core import diagnostics
 from turnlog.events.errors import DamagedLogError, InputError, QueueFullError, StoreError
+from turnlog.server.answers import Problem
 from turnlog.store.writing.appender import check_name
 
 MAX_BODY = 4 * 2**20
@@ -51,7 +52,7 @@ async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamRe
     except Exception:
         diagnostics.report(logging.ERROR, "cannot serve", path=request.path, exc_info=True)
         status, message = 500, "the server failed; its standard error says why"
-    response = answer({"error": message[:1000].encode(errors="replace").decode()}, status)
+    response = answer(Problem(message[:1000].encode(errors="replace").decode()), status)
     response.headers.update(_HEADERS.get(status, {}))
     return response
 

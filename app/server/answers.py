@@ -1,0 +1,32 @@
+"""The answers that the server makes up itself. All others are the log's own structs."""
+
+import msgspec
+
+from turnlog.projections.reports.cache.misses import CacheMiss, CauseRow
+
+
+class Edge(msgspec.Struct):
+    source: str
+    target: str
+    events: list[str]
+
+
+class Diagram(msgspec.Struct):
+    states: tuple[str, ...]
+    edges: list[Edge]
+
+
+class ServerInfo(msgspec.Struct):
+    model: str | None  # None: the server only reads
+    statuses: tuple[str, ...]
+    machine: Diagram
+
+
+class CacheSummary(msgspec.Struct):
+    count: int
+    causes: list[CauseRow]
+    largest: list[CacheMiss]
+
+
+class Problem(msgspec.Struct):
+    error: str  # one line that names the cause
