@@ -3,17 +3,24 @@
 import { sessionPage } from "./pages/session/page.js";
 import { sessionsPage } from "./pages/sessions.js";
 import { usagePage } from "./pages/usage/page.js";
-import { get } from "./shared/api.js";
-import { fill, h } from "./shared/dom.js";
+import { ApiError, get, onAnswer } from "./shared/api.js";
+import { fill, h, within } from "./shared/dom.js";
 import { icon } from "./shared/icons.js";
 import { onKeys, showKeys } from "./shared/keys.js";
-import { empty, sentence } from "./shared/parts.js";
+import { empty, errorSentence } from "./shared/parts.js";
+import { required } from "./shared/required.js";
 
-const main = document.querySelector("main");
-const byId = (id) => document.getElementById(id);
+/** @import { ServerInfo } from "#server" */
+/** @import { Place } from "./pages/session/view.js" */
+
+const main = required(document.querySelector("main"));
+/** @param {string} id */
+const byId = (id) => required(document.getElementById(id));
+/** @type {ServerInfo} */
 let server;
 let leaving = new AbortController();
-let shown = null; // { session, move } while a session's page is up
+/** @type {{ session: string, move: (to: Place) => void } | null} */
+let shown = null; // while a session's page is up
 
 function route() {
   const [, section, encoded, seq] = location.pathname.split("/");
@@ -38,17 +45,20 @@ function leave() {
   fill(main);
 }
 
+/** @param {string} url */
 function go(url) {
   history.pushState(null, "", url);
   route();
 }
 
+/** @param {unknown} error */
 function fail(error) {
   leave();
-  if (error.status === 401) return fill(main, signIn());
-  if (error.status === undefined) reportError(error);
-  const title = error.status < 500 ? "Nothing here" : "This cannot be shown";
-  fill(main, empty(title, h("p", sentence(error.message)), h("a", { href: "/" }, "All sessions")));
+  const status = error instanceof ApiError ? error.status : null;
+  if (status === 401) return fill(main, signIn());
+  if (status === null) reportError(error);
+  const title = status !== null && status < 500 ? "Nothing here" : "This cannot be shown";
+  fill(main, empty(title, h("p", errorSentence(error)), h("a", { href: "/" }, "All sessions")));
 }
 
 function signIn() {
@@ -90,9 +100,9 @@ fill(byId("theme"), icon("theme")).addEventListener("click", switchTheme);
 fill(byId("keys"), icon("keys")).addEventListener("click", showKeys);
 onKeys({ "?": showKeys });
 
-addEventListener("answered", ({ detail: error }) => {
-  const away = error.status === 503 ? "The database is away" : "The server is away";
-  fill(byId("offline"), error.passing && `${away}; trying again`);
+onAnswer((error) => {
+  const away = error?.status === 503 ? "The database is away" : "The server is away";
+  fill(byId("offline"), error?.passing && `${away}; trying again`);
 });
 
 try {
@@ -100,10 +110,10 @@ try {
   fill(byId("role"), server.model ? `Serving ${server.model}` : "Read only");
   addEventListener("popstate", route);
   addEventListener("click", (event) => {
-    const link = event.target.closest("a[href]:not([target])");
+    const link = within(event, "a[href]:not([target])");
     if (!link || event.metaKey || event.ctrlKey || event.shiftKey || event.altKey) return;
     event.preventDefault();
-    go(link.getAttribute("href"));
+    go(required(link.getAttribute("href")));
   });
   route();
 } catch (error) {

@@ -7,30 +7,47 @@ import { icon } from "../shared/icons.js";
 import { onKeys } from "../shared/keys.js";
 import { command, empty, status, table } from "../shared/parts.js";
 
+/** @import { ServerInfo, SessionInfo } from "#server" */
+/** @import { Column } from "../shared/parts.js" */
+/** @import { PageContext } from "./context.js" */
+
+/** @typedef {SessionInfo & { ago: string }} Row With `ago`, so that a row is redrawn as it ages. */
+
 const STEP = 100;
 
+/** @type {Column<Row>[]} */
 const COLUMNS = [
   ["Session", named, ".grow"],
-  ["Status", (row) => [status(row.status), row.status === "failed" && h(".sub", words(row.cause))]],
+  [
+    "Status",
+    (row) => [status(row.status), row.status === "failed" && h(".sub", words(row.cause ?? ""))],
+  ],
   ["Model", (row) => h(".clip", row.model ?? "–"), ".wide.muted"],
   ["Failed", failures, ".number"],
   ["Calls", (row) => number(row.usage.calls), ".number.wide"],
   ["Tokens", (row) => tokensOf(row.usage), ".number.wide"],
   ["Cost", (row) => h("span", { title: costGaps(row.usage) }, costOf(row.usage)), ".number"],
-  ["Active", (row) => h("span", { title: moment(row.updated) }, row.ago), ".number.wide.muted"],
+  [
+    "Active",
+    (row) => h("span", { title: row.updated && moment(row.updated) }, row.ago),
+    ".number.wide.muted",
+  ],
 ];
 
+/** @param {Row} row */
 function named(row) {
   const link = h("a.cover.clip", { href: sessionLink(row.session) }, row.session);
   const tags = row.tags.map((tag) => h("span.tag.wide", tag));
   return [h(".row", link, tags), h(".sub.clip", row.title)];
 }
 
+/** @param {Row} row */
 function failures(row) {
   if (!row.failures) return h("span.faint", "–");
   return h("span.count", { "data-kind": "failure" }, icon("failure"), number(row.failures));
 }
 
+/** @param {ServerInfo} server */
 function firstSteps(server) {
   const post = `curl ${location.origin}/api/sessions/hello/messages \\
   -H "Authorization: Bearer TOKEN" \\
@@ -53,6 +70,7 @@ function firstSteps(server) {
   );
 }
 
+/** @param {PageContext} context */
 export function sessionsPage({ main, server, query, signal, fail }) {
   let limit = STEP;
   const search = h("input.search", {
@@ -62,6 +80,7 @@ export function sessionsPage({ main, server, query, signal, fail }) {
     value: query.get("search"),
     oninput: filter,
   });
+  /** @param {string} name */
   const option = (name) => h("option", { selected: name === query.get("status") }, name);
   const wanted = h(
     "select",
@@ -71,20 +90,31 @@ export function sessionsPage({ main, server, query, signal, fail }) {
   );
   const list = h(".card");
   const filters = () => ({ search: search.value.trim(), status: wanted.value });
-  const links = () => [...list.querySelectorAll("a.cover")];
+  const links = () => [...list.querySelectorAll("a")].filter((link) => link.matches(".cover"));
 
-  const draw = redrawn(list, (rows, filtered) => {
+  const draw = redrawn(list, listing);
+
+  /**
+   * @param {Row[]} rows
+   * @param {boolean} filtered
+   */
+  function listing(rows, filtered) {
     if (!rows.length && !filtered) return firstSteps(server);
     if (!rows.length)
       return empty("No session matches", h("a", { href: "/" }, "Clear the filters"));
-    const more = h("button.more", { onclick: () => ((limit += STEP), load()) }, "Show more");
+    const more = h("button.more", { onclick: showMore }, "Show more");
     return [table("Sessions", COLUMNS, rows.slice(0, limit)), rows.length > limit && more];
-  });
+  }
+
+  function showMore() {
+    limit += STEP;
+    load();
+  }
 
   const load = coalesced(
     async () => {
       const given = filters();
-      const rows = await get(address("/api/sessions", { ...given, limit: limit + 1 }), signal);
+      const rows = await get("/api/sessions", { ...given, limit: limit + 1 }, signal);
       const focused = links().find((link) => link === document.activeElement)?.href;
       draw(
         rows.map((row) => ({ ...row, ago: ago(row.updated) })),
@@ -103,9 +133,11 @@ export function sessionsPage({ main, server, query, signal, fail }) {
     load();
   }
 
+  /** @param {1 | -1} by */
   function step(by) {
     const all = links();
-    all[Math.max(0, all.indexOf(document.activeElement) + by)]?.focus();
+    const focused = all.indexOf(/** @type {HTMLAnchorElement} */ (document.activeElement));
+    all[Math.max(0, focused + by)]?.focus();
   }
 
   fill(main, h(".page", h(".heading", h("h1", "Sessions"), search, wanted), list));

@@ -1,6 +1,17 @@
 // Talks to the server. Addresses of the API and of the viewer's own pages are made here.
 
+/** @import { Actions, Answers, Problem } from "#server" */
+
+/** @typedef {Record<string, string | number | null | undefined>} Params */
+
+const SESSION = "/api/sessions/{session}";
+/** @typedef {keyof { [R in keyof Answers as R extends `${typeof SESSION}${infer Rest}` ? Rest : never]: R }} SessionRoute */
+
 export class ApiError extends Error {
+  /**
+   * @param {number} status 0 if there was no answer.
+   * @param {string} message
+   */
   constructor(status, message) {
     super(message);
     this.status = status;
@@ -12,49 +23,120 @@ export class ApiError extends Error {
   }
 }
 
-export function address(path, query = {}) {
-  const given = Object.entries(query).filter(([, value]) => value != null && value !== "");
-  return given.length ? `${path}?${new URLSearchParams(given)}` : path;
+/**
+ * Fills each `{name}` of the route. The other parameters make the query, unless they are empty.
+ * @param {string} route
+ * @param {Params} params
+ */
+export function address(route, params = {}) {
+  const path = route.replace(/{(\w+)}/g, (_, name) => encodeURIComponent(`${params[name]}`));
+  const query = Object.entries(params)
+    .filter(([name, value]) => value != null && value !== "" && !route.includes(`{${name}}`))
+    .map(([name, value]) => [name, String(value)]);
+  return query.length ? `${path}?${new URLSearchParams(query)}` : path;
 }
 
-export const sessionLink = (name, seq, tab) =>
-  address(`/sessions/${encodeURIComponent(name)}${seq ? `/${seq}` : ""}`, { tab });
-export const sessionApi = (name, rest = "", query) =>
-  address(`/api/sessions/${encodeURIComponent(name)}${rest}`, query);
+/**
+ * @param {string} session
+ * @param {number | null} [seq]
+ * @param {string | null} [tab]
+ */
+export const sessionLink = (session, seq, tab) =>
+  address(`/sessions/{session}${seq ? `/${seq}` : ""}`, { session, tab });
 
+/**
+ * @param {string} session
+ * @param {string} rest
+ * @param {Params} [params]
+ */
+export const sessionApi = (session, rest, params) =>
+  address(SESSION + rest, { session, ...params });
+
+/** @param {unknown} error */
+const isAbort = (error) => error instanceof Error && error.name === "AbortError";
+
+/** @type {(error: ApiError | null) => void} */
+let answered = () => {};
+
+/**
+ * Tells the listener how each request ended.
+ * @param {typeof answered} listener
+ */
+export function onAnswer(listener) {
+  answered = listener;
+}
+
+/**
+ * Its callers know the answer's type from the route.
+ * @param {string} url
+ * @param {RequestInit} options
+ */
 async function ask(url, options) {
   let response, value;
   try {
     response = await fetch(url, options);
     value = await response.json();
   } catch (error) {
-    if (error.name === "AbortError") throw error;
+    if (isAbort(error)) throw error;
+    throw announced(new ApiError(0, "the server does not answer"));
   }
-  const error =
-    value === undefined
-      ? new ApiError(0, "the server does not answer")
-      : !response.ok && new ApiError(response.status, value.error);
-  dispatchEvent(new CustomEvent("answered", { detail: error }));
-  if (error) throw error;
+  if (!response.ok)
+    throw announced(new ApiError(response.status, /** @type {Problem} */ (value).error));
+  answered(null);
   return value;
 }
 
-export const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+/** @param {ApiError} error */
+function announced(error) {
+  answered(error);
+  return error;
+}
 
-/** Waits out a restart of the server or its database. */
-export async function get(url, signal) {
+/** @param {number} ms */
+const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/**
+ * Reads a route, and waits out a restart of the server or its database.
+ * @template {keyof Answers} Route
+ * @param {Route} route
+ * @param {Params} [params]
+ * @param {AbortSignal} [signal]
+ * @returns {Promise<Answers[Route]>}
+ */
+export async function get(route, params, signal) {
   for (;;) {
     try {
-      return await ask(url, { signal });
+      return await ask(address(route, params), { signal });
     } catch (error) {
-      if (!error.passing) throw error;
+      if (!(error instanceof ApiError && error.passing)) throw error;
       await pause(1000);
     }
   }
 }
 
-export const post = (url, body = {}) =>
-  ask(url, {
+/**
+ * Gives a `get` for the routes under one session.
+ * @param {string} session
+ * @param {AbortSignal} [signal]
+ */
+export function sessionReader(session, signal) {
+  /**
+   * @template {SessionRoute} Rest
+   * @param {Rest} rest
+   * @param {Params} [params]
+   */
+  return (rest, params) => get(`${SESSION}${rest}`, { session, ...params }, signal);
+}
+
+/**
+ * @template {keyof Actions} Action
+ * @param {string} session
+ * @param {Action} action
+ * @param {Actions[Action]["body"]} body
+ * @returns {Promise<Actions[Action]["answer"]>}
+ */
+export const post = (session, action, body) =>
+  ask(sessionApi(session, `/${action}`), {
     method: "POST",
     headers: { "Content-Type": "application/json" },
     body: JSON.stringify(body),
@@ -63,6 +145,8 @@ export const post = (url, body = {}) =>
 /**
  * Runs `work` one at a time; calls that come meanwhile become one more run.
  * After each it rests for `rest` times as long as it took, so a costly question is asked less often.
+ * @param {() => Promise<unknown>} work
+ * @param {(error: unknown) => void} onError
  */
 export function coalesced(work, onError, rest = 0) {
   let running = false;
@@ -77,7 +161,7 @@ export function coalesced(work, onError, rest = 0) {
       try {
         await work();
       } catch (error) {
-        if (error.name !== "AbortError") onError(error);
+        if (!isAbort(error)) onError(error);
       }
       if (rest) await pause(rest * (performance.now() - start));
     }
@@ -85,7 +169,11 @@ export function coalesced(work, onError, rest = 0) {
   };
 }
 
-/** Calls `work` every few seconds while the page is in sight. */
+/**
+ * Calls `work` every few seconds while the page is in sight.
+ * @param {() => void} work
+ * @param {AbortSignal} signal
+ */
 export function poll(work, signal) {
   const timer = setInterval(() => document.hidden || work(), 2000);
   signal.addEventListener("abort", () => clearInterval(timer));

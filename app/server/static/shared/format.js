@@ -1,10 +1,23 @@
 // Numbers and times as people read them. Unknown is never shown as zero.
 
+/** @import { Tokens, Usage } from "#server" */
+
+/** @typedef {number | string} Time Unix milliseconds, or ISO 8601. */
+
+/** @param {number} value */
 export const number = (value) => value.toLocaleString("en-US");
+
+/**
+ * @param {number} count
+ * @param {string} noun
+ */
 export const counted = (count, noun, plural = `${noun}s`) =>
   `${number(count)} ${count === 1 ? noun : plural}`;
+
+/** @param {string} name */
 export const words = (name) => name.replaceAll("_", " ");
 
+/** @param {number | null} part */
 export function share(part) {
   if (part == null) return "unknown";
   return part >= 0.995 && part < 1 ? ">99%" : `${Math.round(part * 100)}%`;
@@ -14,11 +27,14 @@ const COMPACT = new Intl.NumberFormat("en-US", {
   notation: "compact",
   maximumSignificantDigits: 3,
 });
+
+/** @param {number | null} value */
 export function compact(value) {
   if (value == null) return "unknown";
   return value < 10_000 ? number(value) : COMPACT.format(value);
 }
 
+/** @param {number | null} cost */
 export function dollars(cost) {
   if (cost == null) return "unknown";
   if (cost > 0 && cost < 0.0001) return "<$0.0001";
@@ -26,18 +42,29 @@ export function dollars(cost) {
   return `$${cost.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits })}`;
 }
 
+/** @param {Tokens} usage */
 export const promptTokens = (usage) =>
   (usage.input ?? 0) + (usage.cache_read ?? 0) + (usage.cache_write ?? 0);
+
+/** @param {Usage} usage */
 export const isReported = (usage) => usage.calls > usage.unreported_calls;
+
+/** @param {Usage} usage */
 export const allTokens = (usage) => (isReported(usage) ? promptTokens(usage) + usage.output : null);
+
+/** @param {Usage} usage */
 export const tokensOf = (usage) => (usage.calls ? compact(allTokens(usage)) : "–");
 
-/** A plus marks a sum that leaves out calls of unknown cost. */
+/**
+ * A plus marks a sum that leaves out calls of unknown cost.
+ * @param {Usage} usage
+ */
 export function costOf(usage) {
   if (!usage.calls) return "–";
   return dollars(usage.cost) + (usage.cost != null && costGaps(usage) ? "+" : "");
 }
 
+/** @param {Usage} usage */
 export function costGaps({ unreported_calls: unreported, unpriced_calls: unpriced }) {
   const gaps = [
     unreported && `${counted(unreported, "call")} reported no usage`,
@@ -46,6 +73,7 @@ export function costGaps({ unreported_calls: unreported, unpriced_calls: unprice
   return gaps.filter(Boolean).join("; ");
 }
 
+/** @param {number} ms */
 export function duration(ms) {
   if (ms < 1000) return `${Math.round(ms)} ms`;
   if (ms < 60_000) return `${(ms / 1000).toFixed(1)} s`;
@@ -56,11 +84,17 @@ export function duration(ms) {
 
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const DAY = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
+
+/** @param {Time} time */
 export const clock = (time) => CLOCK.format(new Date(time));
+
+/** @param {Time} time */
 export const moment = (time) => `${DAY.format(new Date(time))}, ${clock(time)}`;
 
+/** @param {Time | null} time */
 export function ago(time) {
-  const minutes = Math.floor((Date.now() - new Date(time)) / 60_000);
+  if (time === null) return "unknown";
+  const minutes = Math.floor((Date.now() - new Date(time).getTime()) / 60_000);
   if (minutes < 1) return "just now";
   if (minutes < 60) return `${minutes} min ago`;
   return minutes < 24 * 60 ? `${Math.floor(minutes / 60)} h ago` : DAY.format(new Date(time));

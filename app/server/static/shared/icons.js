@@ -19,5 +19,8 @@ const PATHS = {
   keys: "M1.5 4h13v8h-13zM5 9.5h6M4.5 6.5h.1m3.4 0h.1m3.4 0h.1",
 };
 
+/** @typedef {keyof typeof PATHS} IconName */
+
+/** @param {IconName} name */
 export const icon = (name) =>
   s("svg.icon", { viewBox: "0 0 16 16", "aria-hidden": "true" }, s("path", { d: PATHS[name] }));

@@ -1,8 +1,9 @@
 // Keyboard shortcuts, and the list of them.
 
-import { h } from "./dom.js";
+import { h, within } from "./dom.js";
 import { dialog } from "./parts.js";
 
+/** @type {[keys: string[], does: string][]} */
 const SHORTCUTS = [
   [["/"], "Search the sessions"],
   [["j", "k"], "Next or previous session; in a session, event, skipping deltas"],
@@ -14,19 +15,24 @@ const SHORTCUTS = [
 ];
 
 export function showKeys() {
-  const row = ([keys, does]) => [
+  const rows = SHORTCUTS.map(([keys, does]) => [
     h(
       "dt",
       keys.map((key) => h("kbd", key)),
     ),
     h("dd", does),
-  ];
-  dialog("Keyboard shortcuts", h("dl.shortcuts", SHORTCUTS.map(row)));
+  ]);
+  dialog("Keyboard shortcuts", h("dl.shortcuts", rows));
 }
 
+/**
+ * @param {Record<string, () => void>} actions
+ * @param {AbortSignal} [signal]
+ */
 export function onKeys(actions, signal) {
+  /** @param {KeyboardEvent} event */
   const press = (event) => {
-    const busy = event.target.closest("input:not([type=range]), select, dialog");
+    const busy = within(event, "input:not([type=range]), select, dialog");
     if (busy || event.defaultPrevented || event.metaKey || event.ctrlKey || event.altKey) return;
     if (!Object.hasOwn(actions, event.key)) return;
     event.preventDefault();

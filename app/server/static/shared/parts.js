@@ -3,24 +3,52 @@
 import { h } from "./dom.js";
 import { words } from "./format.js";
 
+/** @import { Child } from "./dom.js" */
+
+/** @param {string} name */
 export const status = (name) => h("span.status", { "data-status": name }, words(name));
 
+/**
+ * @param {string} title
+ * @param {Child[]} advice
+ */
 export const empty = (title, ...advice) => h(".empty", h("h2", title), advice);
 
+/** @param {string} text */
 export const command = (text) => h("pre.command", text);
 
-/** A word as a shell needs it. */
+/**
+ * A word as a shell needs it.
+ * @param {string} word
+ */
 export const quoted = (word) =>
   /^[\w.:@/][\w.:@/-]*$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 
+/** @param {string} text */
 export const sentence = (text) =>
   text.replace(/^./, (first) => first.toUpperCase()).replace(/\.?$/, ".");
 
-export const problem = (error) => h("p.problem", { role: "alert" }, sentence(error.message));
+/** @param {unknown} error */
+export const errorSentence = (error) =>
+  sentence(error instanceof Error ? error.message : String(error));
 
-/** Each column is [heading, cell, classes]. */
+/** @param {unknown} error */
+export const problem = (error) => h("p.problem", { role: "alert" }, errorSentence(error));
+
+/**
+ * @template Row
+ * @typedef {[heading: string, cell: (row: Row) => Child, classes?: string]} Column
+ */
+
+/**
+ * @template Row
+ * @param {string} label
+ * @param {Column<Row>[]} columns
+ * @param {Row[]} rows
+ */
 export function table(label, columns, rows) {
   const head = columns.map(([title, , kind = ""]) => h(`th${kind}`, { scope: "col" }, title));
+  /** @param {Row} row */
   const line = (row) =>
     h(
       "tr",
@@ -29,11 +57,17 @@ export function table(label, columns, rows) {
   return h("table", { "aria-label": label }, h("thead", h("tr", head)), h("tbody", rows.map(line)));
 }
 
-/** Buttons of which one is pressed. `choices` maps each value to its label. */
+/**
+ * Buttons of which one is pressed.
+ * @param {string} label
+ * @param {Record<string, string>} choices The label of each value.
+ * @param {string} current
+ * @param {(value: string) => void} choose
+ */
 export function choice(label, choices, current, choose) {
   const buttons = Object.entries(choices).map(([value, text]) => {
     const press = () => {
-      for (const other of buttons) other.setAttribute("aria-pressed", other === button);
+      for (const other of buttons) other.setAttribute("aria-pressed", String(other === button));
       choose(value);
     };
     const button = h("button", { "aria-pressed": String(value === current), onclick: press }, text);
@@ -42,13 +76,19 @@ export function choice(label, choices, current, choose) {
   return h(".choice", { role: "group", "aria-label": label }, buttons);
 }
 
-/** A modal. With `action`, a label and a function, it is a form that stays open on an error. */
+/**
+ * A modal. With `action`, it is a form that stays open on an error.
+ * @param {string} title
+ * @param {Child} content
+ * @param {{ label: string, run: () => Promise<unknown> }} [action]
+ */
 export function dialog(title, content, action) {
   const complaint = h("div");
+  /** @param {SubmitEvent} event */
   const submit = async (event) => {
     event.preventDefault();
     try {
-      await action.run();
+      await action?.run();
       element.close();
     } catch (error) {
       complaint.replaceChildren(problem(error));

@@ -3,9 +3,15 @@
 
 import { h } from "./dom.js";
 
-const FENCE = /^```.*\n([^]*?)(?:^```[ \t]*$\n?|(?![^]))/m;
+/** @import { Child } from "./dom.js" */
+
+const FENCE = /^```.*\n([\s\S]*?)(?:^```[ \t]*$\n?|(?![\s\S]))/m;
 const INLINE = /`([^`\n]{1,200})`|\*\*([^*\n]{1,200})\*\*|^#{1,4} (.+)/gm;
 
+/**
+ * @param {string} text
+ * @returns {Child[]}
+ */
 function inline(text) {
   const parts = [];
   let end = 0;
@@ -20,5 +26,6 @@ function inline(text) {
   return [...parts, text.slice(end)];
 }
 
+/** @param {string} text */
 export const prose = (text) =>
   text.split(FENCE).map((part, at) => (at % 2 ? h("pre", part) : inline(part)));

@@ -1,12 +1,16 @@
 // What the page can do to a session: approve, deny, abort and fork.
 
-import { get, post, sessionApi, sessionLink } from "../../shared/api.js";
+import { post, sessionLink, sessionReader } from "../../shared/api.js";
 import { fill, h, redrawn } from "../../shared/dom.js";
 import { counted } from "../../shared/format.js";
 import { icon } from "../../shared/icons.js";
 import { command, dialog, problem, quoted } from "../../shared/parts.js";
+import { required } from "../../shared/required.js";
 import { toolArguments } from "../../shared/values.js";
 
+/** @import { Part, View } from "./view.js" */
+
+/** @param {string} line */
 const onlyReads = (line) => [
   h(
     "p",
@@ -17,6 +21,7 @@ const onlyReads = (line) => [
   command(line),
 ];
 
+/** @param {View} view */
 function fork(view) {
   const at = view.seq;
   const title = `Fork at event ${at}`;
@@ -28,41 +33,55 @@ function fork(view) {
     h("label", "Name", name),
   ];
   const run = async () => {
-    const made = await post(sessionApi(view.name, "/fork"), { at, name: name.value });
+    const made = await post(view.name, "fork", { at, name: name.value });
     view.go(sessionLink(made.session));
   };
   dialog(title, content, { label: "Fork", run });
 }
 
+/** @param {View} view */
 function abort(view) {
   const title = "Abort the run";
   if (!view.server.model) return dialog(title, onlyReads(`turnlog abort ${quoted(view.name)}`));
   // The run that the page shows now, since another may start while the dialog is open.
-  const shown = sessionApi(view.name, `/events/${view.head}`);
-  const run = async () =>
-    post(sessionApi(view.name, "/abort"), { run: (await get(shown)).event.run });
+  const seq = view.head;
+  const run = async () => {
+    const { event } = await sessionReader(view.name)("/events/{seq}", { seq });
+    await post(view.name, "abort", { run: required(event).run });
+  };
   dialog(title, h("p", "Its model call and tools are stopped. What they have done stays."), {
     label: "Abort",
     run,
   });
 }
 
+/**
+ * @param {View} view
+ * @returns {Part}
+ */
 export function actions(view) {
   const stop = h("button", { onclick: () => abort(view) }, icon("abort"), "Abort");
   const branch = h("button", { onclick: () => fork(view) }, icon("fork"), "Fork here");
   return {
     element: h(".buttons", stop, branch),
-    draw: () => (stop.hidden = !["running", "waiting", "interrupted"].includes(view.info.status)),
+    draw() {
+      stop.hidden = !["running", "waiting", "interrupted"].includes(view.info.status);
+    },
   };
 }
 
+/**
+ * @param {View} view
+ * @param {number} request
+ */
 function decision(view, request) {
   const reason = h("input", { "aria-label": "Reason", placeholder: "Reason (optional)" });
   const complaint = h("div");
+  /** @param {boolean} approve */
   const decide = (approve) => async () => {
     controls.disabled = true;
     try {
-      await post(sessionApi(view.name, "/approval"), {
+      await post(view.name, "approval", {
         request,
         approve,
         reason: reason.value,
@@ -82,9 +101,16 @@ function decision(view, request) {
   return [controls, complaint];
 }
 
+/**
+ * @param {View} view
+ * @returns {Part}
+ */
 export function approval(view) {
   const element = h("section.approval", { "aria-label": "Approval", "data-kind": "approval" });
-  // The calls come from the fold, since the conversation cuts long arguments short.
+  /**
+   * The calls come from the fold, since the conversation cuts long arguments short.
+   * @param {number} request
+   */
   async function question(request) {
     const calls = (await view.ask("/context", { at: request })).open_calls.filter(
       (call) => call.status === "waiting",
@@ -104,7 +130,7 @@ export function approval(view) {
         : onlyReads(`turnlog resume ${quoted(view.name)} --approve --request ${request}`),
     ];
   }
-  const draw = redrawn(element, (request) => {
+  const draw = redrawn(element, (/** @type {number | null} */ request) => {
     if (!request) return null;
     const box = h("div");
     question(request)

@@ -7,11 +7,17 @@ import { icon } from "../../shared/icons.js";
 import { prose } from "../../shared/prose.js";
 import { parsedArguments, toolArguments } from "../../shared/values.js";
 
+/** @import { Clipped, Highlight, Image, Page, ToolUse, Turn } from "#server" */
+/** @import { Child } from "../../shared/dom.js" */
+/** @import { Part, View } from "./view.js" */
+
+/** @type {Record<string, string>} */
 const ROLES = { user: "User", assistant: "Assistant", tool: "Tool", queued: "Queued" };
 
+/** @param {Image[]} list */
 export const images = (list) =>
   list.map(({ blob, media_type: type, name }) => {
-    const src = address(`/api/images/${encodeURIComponent(blob)}`, { type });
+    const src = address("/api/images/{blob}", { blob, type });
     return h(
       "a.image",
       { href: src, target: "_blank" },
@@ -19,9 +25,20 @@ export const images = (list) =>
     );
   });
 
+/**
+ * @param {View} view
+ * @param {number} seq
+ */
 const anchor = (view, seq) =>
   h("a.seq", { href: view.link(seq, null), "aria-label": `Event ${seq}` }, `#${seq}`);
 
+/**
+ * @param {View} view
+ * @param {string} selector
+ * @param {Clipped} clipped
+ * @param {number | null} seq
+ * @param {(text: string) => Child} format
+ */
 function clipped(view, selector, { text, omitted }, seq, format = String) {
   const rest = h(
     "a.rest",
@@ -31,6 +48,11 @@ function clipped(view, selector, { text, omitted }, seq, format = String) {
   return text && h(selector, format(text), omitted > 0 && rest);
 }
 
+/**
+ * @param {View} view
+ * @param {Turn} turn
+ * @param {ToolUse} use
+ */
 function tool(view, turn, use) {
   const written = use.arguments?.text ?? "";
   const gist = Object.values(parsedArguments(written) ?? { written }).filter(
@@ -55,7 +77,11 @@ function tool(view, turn, use) {
   return element;
 }
 
-function said(view, turn, streaming) {
+/**
+ * @param {View} view
+ * @param {Turn} turn
+ */
+function said(view, turn, streaming = false) {
   const { usage } = turn;
   const figures = [
     turn.model,
@@ -92,6 +118,10 @@ function said(view, turn, streaming) {
   );
 }
 
+/**
+ * @param {View} view
+ * @param {Highlight} highlight
+ */
 const highlighted = (view, { seq, kind, title, detail }) =>
   h(
     "article.highlight",
@@ -101,9 +131,22 @@ const highlighted = (view, { seq, kind, title, detail }) =>
     anchor(view, seq),
   );
 
-// A failed call is both a turn and a highlight.
+/**
+ * @param {Turn | Highlight} item
+ * @returns {item is Highlight}
+ */
+export const isHighlight = (item) => item.role === "highlight";
+
+/**
+ * A failed call is both a turn and a highlight.
+ * @param {Turn | Highlight} item
+ */
 const identity = (item) => `${item.seq} ${item.role}`;
 
+/**
+ * @param {View} view
+ * @returns {Part}
+ */
 export function conversation(view) {
   const list = h(".items");
   const element = h("section.conversation", { "aria-label": "Conversation", tabindex: 0 }, list);
@@ -117,10 +160,16 @@ export function conversation(view) {
     { onclick: () => view.select(view.page.last + 1) },
     "Later events",
   );
+  /** @type {Map<string, { key: string, node: HTMLElement, seq: number }>} */
   let drawn = new Map();
-  let page, target;
+  /** @type {Page | undefined} */
+  let page;
+  /** @type {number | "end" | undefined} */
+  let target;
   let atEnd = true;
-  const stayAtEnd = () => view.following && atEnd && (element.scrollTop = element.scrollHeight);
+  function stayAtEnd() {
+    if (view.following && atEnd) element.scrollTop = element.scrollHeight;
+  }
   // Only a scroll upwards lets go of the end, since new content moves the end away by itself.
   let top = 0;
   element.addEventListener("scroll", () => {
@@ -130,16 +179,20 @@ export function conversation(view) {
   });
   new ResizeObserver(stayAtEnd).observe(element);
 
+  /** @param {Turn | Highlight} item */
   function keep(item) {
     const key = JSON.stringify(item);
     const old = drawn.get(identity(item));
     if (old?.key === key) return old;
-    const node = item.role === "highlight" ? highlighted(view, item) : said(view, item);
+    const node = isHighlight(item) ? highlighted(view, item) : said(view, item);
     const wereOpen = [...(old?.node.querySelectorAll("details") ?? [])].map((part) => part.open);
-    node.querySelectorAll("details").forEach((part, at) => (part.open ||= wereOpen[at]));
+    node.querySelectorAll("details").forEach((part, at) => {
+      part.open ||= wereOpen[at];
+    });
     return { key, node, seq: item.seq };
   }
 
+  /** @param {Element} node */
   function reveal(node) {
     const box = element.getBoundingClientRect();
     const place = node.getBoundingClientRect();
@@ -161,7 +214,7 @@ export function conversation(view) {
     arrange(
       list,
       [page.first > 1 && earlier, ...past, ...future, page.last < page.head && later].filter(
-        Boolean,
+        (node) => node !== false,
       ),
     );
 
@@ -171,7 +224,7 @@ export function conversation(view) {
       node.classList.remove("current", "future");
     for (const node of future) node.classList.add("future");
     for (const node of list.querySelectorAll(".tool"))
-      node.classList.toggle("early", node.dataset.finished > seq);
+      node.classList.toggle("early", Number(node.getAttribute("data-finished")) > seq);
     if (view.following) {
       atEnd ||= target !== "end";
       stayAtEnd();

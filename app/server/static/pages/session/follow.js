@@ -2,9 +2,18 @@
 
 import { sessionApi } from "../../shared/api.js";
 
+/** @import { LogEvent } from "#server" */
+/** @import { View } from "./view.js" */
+
+/**
+ * @param {View} view
+ * @param {(event: LogEvent) => void} onEvent
+ */
 export function follow(view, onEvent) {
   let after = view.head;
-  let source, timer;
+  /** @type {EventSource | undefined} */
+  let source;
+  let timer = 0;
 
   function close() {
     clearTimeout(timer);
@@ -16,6 +25,7 @@ export function follow(view, onEvent) {
     if (document.hidden || view.signal.aborted) return;
     source = new EventSource(sessionApi(view.name, "/events", { after }));
     source.onmessage = ({ data }) => {
+      /** @type {LogEvent} */
       const event = JSON.parse(data);
       after = event.seq;
       onEvent(event);

@@ -4,13 +4,17 @@ import { coalesced, sessionLink } from "../../shared/api.js";
 import { fill, h, redrawn } from "../../shared/dom.js";
 import { costGaps, costOf, counted, tokensOf } from "../../shared/format.js";
 import { icon } from "../../shared/icons.js";
-import { dialog, sentence, status } from "../../shared/parts.js";
+import { dialog, errorSentence, status } from "../../shared/parts.js";
+
+/** @import { Finding, SessionInfo, Verification } from "#server" */
+/** @import { Part, View } from "./view.js" */
 
 const VERIFIED_UNASKED = 20_000; // events; a longer session takes seconds
 
+/** @param {SessionInfo} info */
 function facts(info) {
   const { usage } = info;
-  const forked = h("a", { href: sessionLink(info.forked_from, info.forked_at) }, info.forked_from);
+  const parent = info.forked_from;
   const all = [
     info.model,
     info.runs > 0 && counted(info.runs, "run"),
@@ -19,22 +23,27 @@ function facts(info) {
     usage.calls > 0 && `${tokensOf(usage)} tokens`,
     usage.calls > 0 &&
       h("span", { title: costGaps(usage) }, usage.cost == null ? "cost unknown" : costOf(usage)),
-    info.forked_from && ["forked from ", forked],
+    parent && ["forked from ", h("a", { href: sessionLink(parent, info.forked_at) }, parent)],
   ];
   return all.filter(Boolean).map((fact) => h("li", fact));
 }
 
+/** @param {Finding} finding */
+function finding({ session, seq, message }) {
+  if (session === null || seq === null) return h("li", message);
+  const place = h("a", { href: sessionLink(session, seq) }, `${session}, event ${seq}`);
+  return h("li", place, ": ", message);
+}
+
+/** @param {Verification} report */
 function findings(report) {
-  const place = ({ session, seq }) =>
-    h("a", { href: sessionLink(session, seq) }, `${session}, event ${seq}`);
-  const item = (found) => h("li", found.seq != null && [place(found), ": "], found.message);
   return [
     report.ok &&
       h(
         "p",
         `The chain, the machine and the projections agree on ${counted(report.events, "event")}.`,
       ),
-    h("ul.findings", [...report.problems, ...report.notes].map(item)),
+    h("ul.findings", [...report.problems, ...report.notes].map(finding)),
     report.head && [
       h("p.muted", "Keep this head elsewhere, to prove later that nothing was rewritten:"),
       h("pre.command", report.head),
@@ -42,11 +51,22 @@ function findings(report) {
   ];
 }
 
+/**
+ * @param {View} view
+ * @returns {Part}
+ */
 function badge(view) {
-  const element = h("button.verdict", { onclick: () => (report ? show() : verify()) }, "Verify");
-  let report, checked;
-  const show = () =>
-    dialog(report.ok ? "The log verifies" : "The log does not verify", findings(report));
+  const element = h(
+    "button.verdict",
+    { onclick: () => (report ? show(report) : verify()) },
+    "Verify",
+  );
+  /** @type {Verification | null} */
+  let report = null;
+  let checked = 0; // the version that was last verified
+  /** @param {Verification} found */
+  const show = (found) =>
+    dialog(found.ok ? "The log verifies" : "The log does not verify", findings(found));
   const verify = coalesced(
     async () => {
       checked = view.version;
@@ -61,7 +81,7 @@ function badge(view) {
         report.ok ? "Verified" : "Does not verify",
       );
     },
-    (error) => fill(element, sentence(error.message)),
+    (error) => fill(element, errorSentence(error)),
     1,
   );
   function draw() {
@@ -74,6 +94,10 @@ function badge(view) {
   return { element, draw };
 }
 
+/**
+ * @param {View} view
+ * @returns {Part}
+ */
 export function heading(view) {
   const verdict = badge(view);
   const state = h("span");

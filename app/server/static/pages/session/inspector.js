@@ -7,8 +7,20 @@ import { contextPanel } from "./panels/context.js";
 import { eventPanel } from "./panels/event.js";
 import { explainPanel } from "./panels/explain.js";
 import { requestPanel } from "./panels/request.js";
+import { TAB_NAMES } from "./view.js";
 
-export const TABS = {
+/** @import { Child } from "../../shared/dom.js" */
+/** @import { Part, TabName, View } from "./view.js" */
+
+/**
+ * @typedef {object} Tab
+ * @property {string} label
+ * @property {(view: View) => Child | Promise<Child>} panel
+ * @property {(view: View) => string | number | null} key The panel is drawn when this changes.
+ */
+
+/** @type {Record<TabName, Tab>} */
+const TABS = {
   explain: {
     label: "Explain",
     panel: explainPanel,
@@ -23,15 +35,24 @@ export const TABS = {
   request: { label: "Request", panel: requestPanel, key: (view) => view.moment.call },
 };
 
+/**
+ * @param {View} view
+ * @returns {Part}
+ */
 export function inspector(view) {
   const body = h(".panel", { role: "tabpanel", tabindex: 0 });
-  const names = Object.keys(TABS);
-  const tabs = names.map((name) =>
+  const tabs = TAB_NAMES.map((name) =>
     h("button", { role: "tab", onclick: () => view.open(name) }, TABS[name].label),
   );
-  let tab, key;
+  /** @type {TabName | undefined} */
+  let tab;
+  /** @type {ReturnType<Tab["key"]>} */
+  let key = null;
 
-  // One loader each, so that a slow panel does not hold up the next.
+  /**
+   * One loader each, so that a slow panel does not hold up the next.
+   * @param {TabName} name
+   */
   const loader = (name) =>
     coalesced(
       async () => {
@@ -42,8 +63,9 @@ export function inspector(view) {
       (error) => tab === name && show(problem(error)),
       name === "event" ? 0 : 1,
     );
-  const loaders = Object.fromEntries(names.map((name) => [name, loader(name)]));
+  const loaders = Object.fromEntries(TAB_NAMES.map((name) => [name, loader(name)]));
 
+  /** @param {Child} content */
   function show(content) {
     body.ariaBusy = null;
     fill(body, content);
@@ -53,10 +75,11 @@ export function inspector(view) {
     const wanted = TABS[view.tab].key(view);
     if (tab === view.tab && key === wanted) return;
     if (tab !== view.tab) fill(body, h("p.aside.loading", "Reading the log…"));
-    [tab, key] = [view.tab, wanted];
-    tabs.forEach((button, at) => (button.ariaSelected = names[at] === tab));
+    tab = view.tab;
+    key = wanted;
+    for (const [at, button] of tabs.entries()) button.ariaSelected = String(TAB_NAMES[at] === tab);
     body.ariaLabel = TABS[tab].label;
-    body.ariaBusy = true;
+    body.ariaBusy = "true";
     loaders[tab]();
   }
 

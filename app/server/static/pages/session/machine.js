@@ -2,6 +2,12 @@
 
 import { h, s } from "../../shared/dom.js";
 
+/** @import { Edge } from "#server" */
+/** @import { Part, View } from "./view.js" */
+
+/** @typedef {[x: number, y: number]} Point */
+
+/** @type {Record<string, Point>} */
 const PLACES = {
   idle: [28, 74],
   preparing: [178, 14],
@@ -12,21 +18,36 @@ const PLACES = {
   waiting: [346, 74],
 };
 const HALF_HEIGHT = 11;
+/** @param {string} name */
 const halfWidth = (name) => 10 + name.length * 3.3;
 
-/** Where a line from `point` towards (dx, dy) leaves the state's box. */
+/**
+ * Where a line from `point` towards (dx, dy) leaves the state's box.
+ * @param {string} name
+ * @param {Point} point
+ * @param {number} dx
+ * @param {number} dy
+ * @returns {Point}
+ */
 function rim(name, [x, y], dx, dy) {
   const reach = Math.min((halfWidth(name) + 3) / Math.abs(dx), (HALF_HEIGHT + 3) / Math.abs(dy));
   return [x + dx * reach, y + dy * reach];
 }
 
+/**
+ * @param {Edge} edge
+ * @param {Record<string, Point>} places
+ * @param {boolean} paired Another arrow goes the opposite way.
+ */
 function arrow({ source, target, events }, places, paired) {
   const [from, to] = [places[source], places[target]];
   const length = Math.hypot(to[0] - from[0], to[1] - from[1]);
   const [dx, dy] = [(to[0] - from[0]) / length, (to[1] - from[1]) / length];
+  /** @type {(point: Point, by: number) => Point} */
   const aside = ([x, y], by) => [x - dy * by, y + dx * by];
   const start = aside(rim(source, from, dx, dy), paired ? 3 : 0);
   const tip = aside(rim(target, to, -dx, -dy), paired ? 3 : 0);
+  /** @type {Point} */
   const neck = [tip[0] - dx * 5, tip[1] - dy * 5];
   return s(
     "g.edge",
@@ -37,24 +58,30 @@ function arrow({ source, target, events }, places, paired) {
   );
 }
 
+/**
+ * @param {View} view
+ * @returns {Part}
+ */
 export function machine(view) {
   const { states, edges } = view.server.machine;
   let spare = 0;
   const places = Object.fromEntries(
     states.map((name) => [name, PLACES[name] ?? [346 - 300 * spare++, 134]]),
   );
+  /** @type {(source: string, target: string) => Edge | undefined} */
   const find = (source, target) =>
     edges.find((edge) => edge.source === source && edge.target === target);
   const arrows = edges
     .filter((edge) => edge.source !== edge.target)
-    .map((edge) => arrow(edge, places, find(edge.target, edge.source)));
+    .map((edge) => arrow(edge, places, Boolean(find(edge.target, edge.source))));
   const boxes = states.map((name) => {
     const [x, y] = places[name];
+    const loop = find(name, name);
     const size = { width: 2 * halfWidth(name), height: 2 * HALF_HEIGHT, rx: HALF_HEIGHT };
     return s(
       "g.node",
       { "data-state": name },
-      s("title", find(name, name) ? `Stays on ${find(name, name).events.join(", ")}` : name),
+      s("title", loop ? `Stays on ${loop.events.join(", ")}` : name),
       s("rect", { x: x - halfWidth(name), y: y - HALF_HEIGHT, ...size }),
       s("text", { x, y }, name),
     );

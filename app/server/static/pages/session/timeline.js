@@ -1,10 +1,20 @@
 // Lanes of attempts, states, model calls and tools over the events in hand.
 
-import { fill, h, percent } from "../../shared/dom.js";
+import { fill, h, percent, within } from "../../shared/dom.js";
 import { clock, duration, number, words } from "../../shared/format.js";
 import { icon } from "../../shared/icons.js";
+import { required } from "../../shared/required.js";
+import { isHighlight } from "./conversation.js";
 
+/** @import { Highlight, Page, Span } from "#server" */
+/** @import { Part, View } from "./view.js" */
+
+/** @typedef {{ seq: number, time: number, x: number }} Stop */
+/** @typedef {ReturnType<typeof axis>} Scale */
+
+/** @type {Record<Span["lane"], string>} */
 const LANES = { attempt: "Attempts", state: "State", model: "Model", tool: "Tools" };
+/** @type {Highlight["kind"][]} */
 const MARKED = ["failure", "abort", "repair", "compaction", "approval"];
 const TOOL_ROWS = 3;
 const PIXELS_PER_EVENT = 3;
@@ -12,8 +22,13 @@ const EDGE_PIXELS = 16; // the track's padding, which the playhead must clear
 const LABELS = 5;
 const ENDS_WORK = /^(model\.(responded|failed)|tool\.finished)$/; // so its span has room for a name
 
-/** Each event gets room, and a wait gets more the longer it is, but never in proportion. */
+/**
+ * Each event gets room, and a wait gets more the longer it is, but never in proportion.
+ * @param {Page} page
+ * @param {number} end
+ */
 function axis({ events }, end) {
+  /** @type {Stop[]} */
   const stops = [];
   let width = 0;
   events.forEach(([seq, time, type], at) => {
@@ -22,18 +37,28 @@ function axis({ events }, end) {
         (ENDS_WORK.test(type) ? 4 : 1) + Math.log2(1 + Math.max(0, time - events[at - 1][1]) / 20);
     stops.push({ seq, time, x: width });
   });
-  if (end > stops.at(-1).seq) stops.push({ seq: end, time: stops.at(-1).time, x: (width += 4) });
+  const last = required(stops.at(-1));
+  if (end > last.seq) {
+    width += 4;
+    stops.push({ seq: end, time: last.time, x: width });
+  }
   for (const stop of stops) stop.x = width ? stop.x / width : 0;
+  /** @type {(from: keyof Stop, to: keyof Stop) => (value: number) => number} */
   const between = (from, to) => (value) => {
     const at = stops.findIndex((stop) => stop[from] >= value);
-    if (at <= 0) return stops.at(at)[to];
+    if (at <= 0) return required(stops.at(at))[to];
     const [a, b] = [stops[at - 1], stops[at]];
     return a[to] + ((b[to] - a[to]) * (value - a[from])) / (b[from] - a[from]);
   };
   return { x: between("seq", "x"), seq: between("x", "seq"), time: between("seq", "time") };
 }
 
-/** How long a span took, if its events tell. */
+/**
+ * How long a span took, if its events tell.
+ * @param {Span} span
+ * @param {Page} page
+ * @param {Scale} scale
+ */
 function length({ lane, start, end }, { events, first }, scale) {
   if (!end) return "not ended";
   const isImported = events.some(([seq, , type]) => seq === end && type === "message.imported");
@@ -42,7 +67,13 @@ function length({ lane, start, end }, { events, first }, scale) {
   return duration(scale.time(end) - scale.time(start));
 }
 
+/**
+ * @param {string} name
+ * @param {Page} page
+ * @param {Scale} scale
+ */
 function lane(name, page, scale) {
+  /** @type {number[]} */
   const ends = [];
   const placed = page.spans
     .filter((span) => span.lane === name)
@@ -51,14 +82,15 @@ function lane(name, page, scale) {
       let row = name === "tool" ? ends.findIndex((end) => end <= span.start) : 0;
       if (row < 0) row = Math.min(ends.length, TOOL_ROWS - 1);
       ends[row] = span.end ?? Infinity;
-      return [span, row];
+      return { span, row };
     });
-  const block = ([span, row]) => {
+  /** @param {{ span: Span, row: number }} placed */
+  const block = ({ span, row }) => {
     const left = scale.x(span.start);
     const took = length(span, page, scale);
     const outcome = span.outcome === "ok" ? null : span.outcome;
     const shared = placed.some(
-      ([other, at]) =>
+      ({ span: other, row: at }) =>
         at !== row && other.start < (span.end ?? Infinity) && span.start < (other.end ?? Infinity),
     );
     const rows = shared ? ends.length : 1;
@@ -69,26 +101,36 @@ function lane(name, page, scale) {
       height: percent(1 / rows),
     };
     const title = [span.label, outcome && words(outcome), took].filter(Boolean).join(" · ");
-    const label = name === "model" ? words(outcome ?? span.label.split("/").at(-1)) : span.label;
+    const label =
+      name === "model" ? words(outcome ?? required(span.label.split("/").at(-1))) : span.label;
     const data = { "data-state": name === "state" && span.label, "data-outcome": outcome };
     return h(".span", { style, title, ...data }, rows === 1 && h("span", label));
   };
   return h(".lane", { "data-lane": name }, placed.map(block));
 }
 
+/**
+ * @param {Page} page
+ * @param {Scale} scale
+ */
 function times({ events }, scale) {
   const start = events[0][1];
-  const brief = events.at(-1)[1] - start < 60_000;
+  const brief = required(events.at(-1))[1] - start < 60_000;
   return Array.from({ length: LABELS }, (_, at) => {
     const time = scale.time(scale.seq(at / (LABELS - 1)));
     return h("span", brief && at ? `+${((time - start) / 1000).toFixed(2)} s` : clock(time));
   });
 }
 
+/**
+ * @param {View} view
+ * @returns {Part}
+ */
 export function timeline(view) {
   const playhead = h(".playhead");
+  /** @param {PointerEvent} event */
   const pick = (event) => {
-    if (event.buttons !== 1 || event.target.closest("a")) return;
+    if (event.buttons !== 1 || within(event, "a")) return;
     const box = track.getBoundingClientRect();
     view.select(Math.round(scale.seq((event.clientX - box.left) / box.width)));
   };
@@ -96,8 +138,13 @@ export function timeline(view) {
   const names = h(".lane-names");
   const caption = h(".caption");
   const scroller = h(".scroller", track);
-  let page, scale, head;
+  /** @type {Page} */
+  let page;
+  /** @type {Scale} */
+  let scale;
+  let head = 0;
 
+  /** @param {Highlight} highlight */
   function mark({ seq, kind, title }) {
     const attributes = {
       href: view.link(seq, null),
@@ -117,21 +164,24 @@ export function timeline(view) {
         page.last < page.head ? page.last : head + (page.state === "idle" ? 0 : 1),
       );
       // An imported session has no attempts or states.
-      const lanes = Object.keys(LANES).filter(
-        (name) => ["model", "tool"].includes(name) || page.spans.some((span) => span.lane === name),
+      const lanes = Object.entries(LANES).filter(
+        ([name]) =>
+          ["model", "tool"].includes(name) || page.spans.some((span) => span.lane === name),
       );
-      const marks = page.conversation.filter((item) => MARKED.includes(item.kind));
+      const marks = page.conversation
+        .filter(isHighlight)
+        .filter((item) => MARKED.includes(item.kind));
       track.style.minWidth = `${page.events.length * PIXELS_PER_EVENT}px`;
       const partly = page.first > 1 || page.last < page.head;
       fill(
         names,
-        lanes.map((name) => h("span", LANES[name])),
+        lanes.map(([, label]) => h("span", label)),
       );
       fill(caption, partly && `Events ${number(page.first)} to ${number(page.last)}`);
       fill(
         track,
         h(".marks", marks.map(mark)),
-        lanes.map((name) => lane(name, page, scale)),
+        lanes.map(([name]) => lane(name, page, scale)),
         h(".times", times(page, scale)),
         playhead,
       );

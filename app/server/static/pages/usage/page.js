@@ -4,7 +4,13 @@ import { address, coalesced, get, sessionLink } from "../../shared/api.js";
 import { fill, h } from "../../shared/dom.js";
 import * as format from "../../shared/format.js";
 import { choice, command, empty, problem, table } from "../../shared/parts.js";
-import { bars, series, swatch } from "./bars.js";
+import { required } from "../../shared/required.js";
+import { bars, series, startOf, swatch } from "./bars.js";
+
+/** @import { CacheMiss, CacheSummary, CauseRow, UsageRow } from "#server" */
+/** @import { Child } from "../../shared/dom.js" */
+/** @import { Column } from "../../shared/parts.js" */
+/** @import { PageContext } from "../context.js" */
 
 const { compact, costGaps, costOf, counted, dollars, number, share, tokensOf, words } = format;
 const { allTokens, isReported, promptTokens } = format;
@@ -12,13 +18,19 @@ const RANGES = { "7d": "7 days", "30d": "30 days", "": "All time" };
 const MOST_DAYS = 92; // beyond which the charts go by month
 const SHOWN_SESSIONS = 8;
 
+/** @type {(label: string, value: string, note: Child) => HTMLElement} */
 const tile = (label, value, note) =>
   h(".tile", h("h2", label), h("strong", value), h(".sub", note));
+
+/** @type {(title: string, ...content: Child[]) => HTMLElement} */
 const section = (title, ...content) => h("section.card", h("h2", title), content);
+
+/** @param {UsageRow} row */
 const failedCost = (row) =>
   dollars(row.failed_calls ? row.failed_cost : 0) +
   (row.failed_cost != null && row.failed_calls_without_cost ? "+" : "");
 
+/** @param {UsageRow} all */
 function tiles(all) {
   const uncosted = all.failed_calls_without_cost;
   const failed = `${counted(all.failed_calls, "failed call")}${uncosted ? `, ${number(uncosted)} of unknown cost` : ""}`;
@@ -36,7 +48,12 @@ function tiles(all) {
   );
 }
 
+/**
+ * @param {Column<UsageRow>} name
+ * @returns {Column<UsageRow>[]}
+ */
 function figures(name) {
+  /** @type {(field: "input" | "output" | "cache_read" | "cache_write") => (row: UsageRow) => string} */
   const known = (field) => (row) => compact(isReported(row) ? row[field] : null);
   return [
     name,
@@ -51,15 +68,20 @@ function figures(name) {
   ];
 }
 
+/** @param {CacheSummary} report */
 function cacheMisses(report) {
   if (!report.count)
     return h("p.aside", "No call paid again for tokens that the cache could have held.");
+  /** @type {Column<CauseRow | CacheMiss>[]} */
   const loss = [
     ["Tokens", (row) => compact(row.missed_tokens), ".number"],
     ["Extra cost", (row) => dollars(row.extra_cost), ".number"],
   ];
+  /** @type {Column<CauseRow>} */
   const cause = ["Cause", (row) => words(row.cause), ".grow"];
+  /** @type {Column<CauseRow>} */
   const misses = ["Misses", (row) => number(row.misses), ".number"];
+  /** @param {CacheMiss} row */
   const call = (row) => [
     h(
       "a.cover.clip",
@@ -75,15 +97,17 @@ function cacheMisses(report) {
   );
 }
 
+/** @param {PageContext} context */
 export function usagePage({ main, query, signal, fail }) {
-  let since = Object.hasOwn(RANGES, query.get("since")) ? query.get("since") : "";
+  let since = Object.keys(RANGES).find((range) => range === query.get("since")) ?? "";
   const timezone = Intl.DateTimeFormat().resolvedOptions().timeZone;
-  const ask = (path, more) => get(address(path, { since, timezone, ...more }), signal);
+  /** @param {string} by */
+  const usage = (by) => get("/api/usage", { since, timezone, by }, signal);
   const body = h(".stack", h("p.aside.loading", "Adding up…"));
 
   const load = coalesced(async () => {
     const [models, sessions, days] = await Promise.all(
-      ["model", "session", "day,model"].map((by) => ask("/api/usage", { by })),
+      ["model", "session", "day,model"].map(usage),
     );
     if (!models.total.calls) {
       const advice = since
@@ -94,13 +118,15 @@ export function usagePage({ main, query, signal, fail }) {
           ];
       return fill(body, h(".card", empty("No model calls", advice)));
     }
-    const length = new Date(days.rows.at(-1).day) - new Date(days.rows[0].day);
+    const length = startOf(days.rows.at(-1), "day") - startOf(days.rows[0], "day");
     const period = length > MOST_DAYS * 86_400_000 ? "month" : "day";
-    const { rows } = period === "day" ? days : await ask("/api/usage", { by: "month,model" });
+    const { rows } = period === "day" ? days : await usage("month,model");
     const seriesOf = series(models.rows.map((row) => row.model));
-    const chart = (value, label) => bars(rows, period, seriesOf, value, label);
+    /** @param {UsageRow} row */
     const model = (row) => h(".row", swatch(seriesOf(row.model)), h(".clip", row.model));
-    const session = (row) => h("a.cover.clip", { href: sessionLink(row.session) }, row.session);
+    /** @param {UsageRow} row */
+    const session = (row) =>
+      h("a.cover.clip", { href: sessionLink(required(row.session)) }, row.session);
     const cache = h("div", h("p.aside", "Looking for misses…"));
     fill(
       body,
@@ -109,9 +135,9 @@ export function usagePage({ main, query, signal, fail }) {
         ".halves",
         section(
           `Cost by ${period}`,
-          chart((row) => row.cost, dollars),
+          bars(rows, period, seriesOf, (row) => row.cost, dollars),
         ),
-        section(`Tokens by ${period}`, chart(allTokens, compact)),
+        section(`Tokens by ${period}`, bars(rows, period, seriesOf, allTokens, compact)),
       ),
       section("By model", table("By model", figures(["Model", model, ".grow"]), models.rows)),
       section(
@@ -124,7 +150,7 @@ export function usagePage({ main, query, signal, fail }) {
       ),
       section("Cache misses", cache),
     );
-    ask("/api/cache")
+    get("/api/cache", { since, timezone }, signal)
       .then(cacheMisses, problem)
       .then((content) => fill(cache, content));
   }, fail);

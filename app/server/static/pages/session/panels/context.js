@@ -4,13 +4,23 @@ import { folded, h } from "../../../shared/dom.js";
 import { counted, number } from "../../../shared/format.js";
 import { longText, toolArguments } from "../../../shared/values.js";
 
+/** @import { ChatMessage } from "#chat" */
+/** @import { OpenCall } from "#server" */
+/** @import { View } from "../view.js" */
+
 const SHOWN = 100;
 
+/** @param {ChatMessage} message */
 const contentOf = ({ content }) =>
   Array.isArray(content)
-    ? content.map((part) => part.text ?? "[image]").join("\n")
+    ? content.map((part) => (part.type === "text" ? part.text : "[image]")).join("\n")
     : (content ?? "");
 
+/**
+ * @param {View} view
+ * @param {ChatMessage} said
+ * @param {number | null | undefined} source
+ */
 function message(view, said, source) {
   const text = contentOf(said);
   const calls = (said.tool_calls ?? []).map((call) => call.function);
@@ -24,7 +34,13 @@ function message(view, said, source) {
   return folded(".entry", [h("b", said.role), h("span.clip", gist.slice(0, 200))], body);
 }
 
-/** The last of the messages, and a button for those before. */
+/**
+ * The last of the messages, and a button for those before.
+ * @param {View} view
+ * @param {ChatMessage[]} list
+ * @param {(number | null)[]} sources
+ * @returns {HTMLElement}
+ */
 export function messages(view, list, sources = []) {
   const from = Math.max(0, list.length - SHOWN);
   const more = h(
@@ -39,6 +55,7 @@ export function messages(view, list, sources = []) {
   );
 }
 
+/** @param {View} view */
 export async function contextPanel(view) {
   const shown = await view.ask("/context", { at: view.moment.seq });
   const window = shown.window ? ` of ${number(shown.window)}` : "";
@@ -48,6 +65,7 @@ export async function contextPanel(view) {
     shown.tools.length > 0 && counted(shown.tools.length, "tool"), // a transcript records none
     `about ${number(shown.tokens)}${window} tokens`,
   ];
+  /** @param {OpenCall} open */
   const call = (open) =>
     folded(".entry", [h("b", open.name), h("span.clip", open.status)], () => [
       toolArguments(open.arguments),

@@ -5,11 +5,16 @@ import { moment } from "../../../shared/format.js";
 import { fields, longText } from "../../../shared/values.js";
 import { images } from "../conversation.js";
 
+/** @import { View } from "../view.js" */
+
+/** @param {unknown} value */
 const isEmpty = (value) =>
   value === null || value === "" || (typeof value === "object" && !Object.keys(value).length);
 
+/** @param {View} view */
 export function eventPanel(view) {
   const { seq, state, event, call, call_seq: asked } = view.moment;
+  /** @param {string} text */
   const title = (text) =>
     h("h2.row", h("code", text), h("a.seq", { href: view.link(seq, null) }, `#${seq}`));
   if (!event)
@@ -34,7 +39,7 @@ export function eventPanel(view) {
     h("ul.facts", h("li", moment(time)), h("li", `then ${state}`), run && h("li", `run ${run}`)),
     links.some(Boolean) && h("p.links", links),
     given.length > 0 && fields(Object.fromEntries(given)),
-    images(own.images ?? []),
+    "images" in event && images(event.images),
     folded(".entry", "As JSON", () => longText(JSON.stringify(event, null, 2))),
   ];
 }

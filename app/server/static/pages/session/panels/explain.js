@@ -4,24 +4,41 @@ import { h, percent } from "../../../shared/dom.js";
 import { compact, counted, dollars, duration, number, words } from "../../../shared/format.js";
 import { icon } from "../../../shared/icons.js";
 import { sentence } from "../../../shared/parts.js";
+import { required } from "../../../shared/required.js";
+
+/** @import { Compaction, Failure, Loop, Repair, ToolTrouble } from "#server" */
+/** @import { Child } from "../../../shared/dom.js" */
+/** @import { IconName } from "../../../shared/icons.js" */
+/** @import { View } from "../view.js" */
 
 const SHOWN = 20; // of each kind
 
+/** @param {string} text */
 const withFlags = (text) =>
   text.split(/(--[a-z-]+)/).map((part, at) => (at % 2 ? h("code.flag", part) : part));
 
+/** @param {View} view */
 export async function explainPanel(view) {
   const told = await view.ask("/explain");
+  /** @param {number} seq */
   const link = (seq, text = `#${seq}`) => h("a", { href: view.link(seq, "event") }, text);
+  /** @param {number[]} seqs */
   const links = (seqs) =>
     h(
       "p.sub.seqs",
       seqs.length > SHOWN && "…",
       seqs.slice(-SHOWN).map((seq) => link(seq)),
     );
+  /** @type {(kind: IconName, title: string, seq: number, ...lines: Child[]) => HTMLElement} */
   const incident = (kind, title, seq, ...lines) =>
     h(".incident", { "data-kind": kind }, icon(kind), h("b", title), link(seq), lines);
 
+  /**
+   * @template Item
+   * @param {string} title
+   * @param {Item[]} items
+   * @param {(item: Item) => HTMLElement} draw
+   */
   function section(title, items, draw) {
     const from = Math.max(0, items.length - SHOWN);
     const earlier = () => more.replaceWith(...items.slice(0, from).map(draw));
@@ -29,6 +46,7 @@ export async function explainPanel(view) {
     return items.length > 0 && [h("h3", title), from > 0 && more, items.slice(from).map(draw)];
   }
 
+  /** @param {Failure} found */
   function failure(found) {
     const facts = [
       found.attempt && `attempt ${found.attempt}`,
@@ -56,6 +74,7 @@ export async function explainPanel(view) {
     );
   }
 
+  /** @param {ToolTrouble} trouble */
   function trouble({ name, calls, outcomes, seqs, message }) {
     const counts = Object.entries(outcomes).map(
       ([outcome, count]) => `${outcome} in ${number(count)}`,
@@ -64,12 +83,13 @@ export async function explainPanel(view) {
     return incident(
       "note",
       title,
-      seqs.at(-1),
+      required(seqs.at(-1)),
       h("p.sub", message),
       seqs.length > 1 && links(seqs),
     );
   }
 
+  /** @param {Loop} loop */
   const loop = ({ name, arguments: given, seqs }) =>
     incident(
       "recovery",
@@ -77,15 +97,17 @@ export async function explainPanel(view) {
       seqs[0],
       h("p.sub", given),
     );
+  /** @param {Repair} repair */
   const repair = ({ rule, reason, seqs }) =>
     incident(
       "repair",
       words(rule),
-      seqs.at(-1),
+      required(seqs.at(-1)),
       h("p.sub", reason),
       seqs.length > 1 && links(seqs),
     );
 
+  /** @param {Compaction} compaction */
   function compaction({
     seq,
     reason,
@@ -107,6 +129,7 @@ export async function explainPanel(view) {
   }
 
   const { tokens, size, shares, largest } = told.window;
+  /** @type {(name: Child, part: number) => HTMLElement} */
   const meter = (name, part) =>
     h(
       ".meter",
@@ -126,7 +149,7 @@ export async function explainPanel(view) {
       incident(
         "abort",
         counted(aborts.length, "abort"),
-        aborts.at(-1),
+        required(aborts.at(-1)),
         aborts.length > 1 && links(aborts),
       ),
     section("Repairs", told.repairs, repair),
