@@ -6,6 +6,8 @@ llama_build=9222
 llama=$cache/llama-$llama_build
 # Named after its converter, so that a change there makes a new file.
 model=$cache/smollm2-$(cksum <"$ci/to_gguf.py" | cut -d' ' -f1)
+# Named after the versions that it holds.
+viewer_tools=$cache/viewer-$(cksum <"$ci/viewer/package.json" | cut -d' ' -f1)
 
 fail() {
     echo "error: $*" >&2
@@ -50,6 +52,18 @@ install_uv() {
 
 install_chromium() {
     chromium --version &>/dev/null || install_debian chromium
+}
+
+build_viewer_tools() {
+    command -v npm >/dev/null || fail "Node and npm are needed to check the viewer"
+    mkdir "$viewer_tools"
+    cp "$ci/viewer/package.json" "$viewer_tools"
+    npm install --prefix "$viewer_tools" --include=dev --ignore-scripts --no-audit --no-fund
+}
+
+install_viewer_tools() {
+    build_once "$viewer_tools" build_viewer_tools
+    export PATH=$viewer_tools/node_modules/.bin:$PATH
 }
 
 newest_postgres() {
