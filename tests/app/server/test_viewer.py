@@ -119,6 +119,22 @@ def test_scrubbing_shows_each_moment(page, demo):
     expect(lit(page)).to_have_text("idle")
 
 
+def test_keys_and_the_back_button(page, demo):
+    failed = first(demo, "model.failed")
+    visit(page, demo, f"/sessions/demo/{failed.seq - 1}")
+    expect(page.locator(".pin").first).to_be_attached()
+    page.keyboard.press("n")
+    page.keyboard.press("4")
+    expect(page.get_by_role("tab", selected=True)).to_have_text("Request")
+    expect(page).to_have_url(f"{demo.url}/sessions/demo/{failed.seq}?tab=request")
+    page.locator(".turn .seq").first.click()
+    expect(page.locator(".panel h2")).to_contain_text("input.added")
+    page.go_back()
+    expect(page.locator(".panel h2")).to_contain_text("Request 2")
+    page.keyboard.press("?")
+    expect(page.get_by_role("dialog")).to_contain_text("Search the sessions")
+
+
 def test_a_request_and_its_diff(page, demo):
     second = list(demo.log.events("demo", types="model.requested"))[1]
     visit(page, demo, f"/sessions/demo/{second.seq}")
@@ -169,6 +185,16 @@ def test_what_is_unknown_is_not_shown_as_a_figure(page, db, tmp_path):
         expect(page.locator(".panel .facts")).to_have_text(re.compile(r"messagesabout \d+ tokens$"))
         call = page.locator("[data-lane=model] .span").first
         expect(call).to_have_attribute("title", f"anthropic/{transcripts.SONNET}")
+
+
+def test_a_session_that_lost_its_events_is_not_dated_1970(page, db):
+    aside(logs.run, db, "s", ["Hello."])
+    logs.sql(db, "DELETE FROM log_events")
+    with Served(db) as served:
+        visit(page, served)
+        active = page.locator("tbody td").last
+        expect(active).to_have_text("unknown")
+        expect(active.locator("[title]")).to_have_count(0)
 
 
 def test_signing_in_and_a_missing_session(page, demo):
