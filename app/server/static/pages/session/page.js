@@ -1,0 +1,158 @@
+// One session's page: loads what its place in the log needs, and tells each part.
+
+import { coalesced, poll, sessionReader } from "../../shared/api.js";
+import { fill, h } from "../../shared/dom.js";
+import { onKeys } from "../../shared/keys.js";
+import { actions, approval } from "./actions.js";
+import { conversation } from "./conversation.js";
+import { follow } from "./follow.js";
+import { heading } from "./heading.js";
+import { inspector } from "./inspector.js";
+import { machine } from "./machine.js";
+import { scrubber } from "./scrubber.js";
+import { timeline } from "./timeline.js";
+import { TAB_NAMES, View } from "./view.js";
+
+/** @import { PageContext } from "../context.js" */
+/** @import { Part, Place } from "./view.js" */
+
+/**
+ * Gives the function that moves the page to another place in the same session.
+ * @param {PageContext} context
+ * @param {string} name
+ * @param {Place} start
+ * @returns {(to: Place) => void}
+ */
+export function sessionPage(context, name, start) {
+  const ask = sessionReader(name, context.signal);
+  /** @type {((to: Place) => void) | undefined} */
+  let move;
+  let wanted = start;
+
+  const open = coalesced(async () => {
+    const [page, info] = await Promise.all([ask("/page", { around: start.seq }), ask("")]);
+    const moment = await ask("/events/{seq}", { seq: start.seq ?? page.head });
+    move = show(context, { info, page, moment, place: start });
+    if (wanted !== start) move(wanted);
+  }, context.fail);
+
+  open();
+  return (to) => {
+    wanted = to;
+    move?.(to);
+  };
+}
+
+/**
+ * Puts the page up and keeps it current. Gives the function that moves it.
+ * @param {PageContext} context
+ * @param {ConstructorParameters<typeof View>[1]} first
+ */
+function show(context, first) {
+  const { main, signal, fail } = context;
+  const view = new View(context, first, shift);
+  let stale = false; // the log has grown since the page was read
+  let addressTimer = 0;
+
+  /** @type {Part[]} */
+  const parts = [];
+  /** @param {Part} one */
+  function part(one) {
+    parts.push(one);
+    return one.element;
+  }
+  const slider = scrubber(view);
+  const layout = h(
+    ".session",
+    h(".session-head", part(heading(view)), part(actions(view))),
+    part(timeline(view)),
+    part(machine(view)),
+    h(".talk", part(conversation(view)), part(approval(view))),
+    part(inspector(view)),
+    part(slider),
+  );
+
+  function draw() {
+    if (!signal.aborted) for (const one of parts) one.draw();
+  }
+
+  const load = coalesced(async () => {
+    const asked = view.place.seq;
+    const { first, last, head } = view.page;
+    if (stale || view.seq < first || (view.seq > last && last < head)) {
+      stale = false;
+      view.page = await view.ask("/page", { around: asked });
+      view.head = Math.max(view.head, view.page.head);
+    }
+    view.moment = await view.ask("/events/{seq}", { seq: asked ?? view.head });
+    draw();
+  }, fail);
+
+  const loadInfo = coalesced(
+    async () => {
+      view.info = await view.ask("");
+      draw();
+    },
+    fail,
+    2,
+  );
+  const loadOutline = coalesced(
+    async () => {
+      view.outline = await view.ask("/outline");
+      draw();
+    },
+    () => {}, // a damaged session has none, and the badge says why
+    2,
+  );
+
+  /** @param {Place} to */
+  function move(to) {
+    clearTimeout(addressTimer);
+    view.place = to;
+    slider.draw();
+    load();
+  }
+
+  /**
+   * Scrubbing leaves no trail in the history, and browsers limit how often the address may change.
+   * @param {Place} to
+   */
+  function shift(to) {
+    move(to);
+    addressTimer = setTimeout(
+      () => signal.aborted || history.replaceState(null, "", view.link(view.place.seq)),
+      100,
+    );
+  }
+
+  fill(main, layout);
+  draw();
+  loadOutline();
+  follow(view, (event) => {
+    view.head = Math.max(view.head, event.seq);
+    if (event.type !== "model.delta") {
+      view.version = event.seq;
+      stale = true;
+      loadInfo();
+      loadOutline();
+    }
+    load();
+  });
+  // An owner that dies writes no event.
+  poll(() => ["running", "interrupted"].includes(view.info.status) && loadInfo(), signal);
+  onKeys(shortcuts(view), signal);
+  return move;
+}
+
+/** @param {View} view */
+const shortcuts = (view) => ({
+  ArrowRight: () => view.select(view.seq + 1),
+  ArrowLeft: () => view.select(view.seq - 1),
+  j: () => view.step(1),
+  k: () => view.step(-1),
+  n: () => view.jump(1),
+  p: () => view.jump(-1),
+  Home: () => view.select(1),
+  End: () => view.select(null),
+  ...Object.fromEntries(TAB_NAMES.map((tab, at) => [at + 1, () => view.open(tab)])),
+});
