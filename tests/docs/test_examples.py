@@ -1,0 +1,167 @@
+"""The manual's examples, taken from its pages and run as a reader would run them.
+
+A page's examples are the code before its first section, and any later code whose output is shown:
+a `text` block that follows it in its section. They run in order, in one folder. In shown output,
+`…` stands for a part of a line or, on a line of its own, for any lines.
+"""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
+
+import pytest
+from markdown_it import MarkdownIt
+
+from support import transcripts
+from support.needs import ROOT
+from support.server import Call, ScriptedServer
+
+DOCS = ROOT / "docs"
+NOT_HOW_TO = {"architecture", "performance", "reliability"}
+WITH_OWN_TEST = {"postgres", "serve"}
+PAGES = sorted({page.stem for page in DOCS.glob("*.md")} - NOT_HOW_TO - WITH_OWN_TEST)
+
+# What the pages tell a reader to connect to. Each gives way to a server that the test has started.
+MODEL_SERVER = "http://localhost:8080/v1"
+DATABASE = "postgresql://turnlog@db.example.com/turnlog"
+
+README = "# Billing\n\nThis project sends invoices.\n"
+
+
+@dataclass
+class Example:
+    language: str
+    code: str
+    is_opening: bool
+    output: str = ""
+
+
+def examples(page):
+    found, last, is_opening = [], None, True
+    for token in MarkdownIt().parse((DOCS / f"{page}.md").read_text(encoding="utf-8")):
+        if token.type == "heading_open" and token.tag != "h1":
+            last, is_opening = None, False
+        elif token.type == "fence" and token.info in ("sh", "python"):
+            found.append(last := Example(token.info, token.content, is_opening))
+        elif token.type == "fence":
+            if last and token.info == "text":
+                last.output = token.content
+            last = None
+    assert found and found[0].is_opening and found[0].output, "open with an example and its output"
+    return [example for example in found if example.is_opening or example.output]
+
+
+def command(example, stand_ins):
+    code = example.code
+    for written, ours in stand_ins.items():
+        code = code.replace(written, ours)
+    for url in re.findall(r"\w+://\S+", code):
+        assert url in stand_ins.values(), f"the test has no stand-in for {url}"
+    shell = ["bash", "-e", "-o", "pipefail"]
+    return [*(shell if example.language == "sh" else [sys.executable]), "-c", code]
+
+
+def shows(printed, output):
+    """Whether the output stands in what was printed, as whole lines."""
+    lines = [
+        r"(?:.*\n)*" if line == "…" else ".*".join(map(re.escape, line.split("…"))) + r" *\n"
+        for line in output.splitlines()
+    ]
+    return bool(re.search("^" + "".join(lines), printed, re.MULTILINE))
+
+
+@contextmanager
+def started(example, stand_ins):
+    """With both of its streams in one, as at a terminal."""
+    with subprocess.Popen(
+        command(example, stand_ins),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        process_group=0,
+    ) as process:
+        try:
+            yield process
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+
+
+def follow(page, stand_ins):
+    for example in examples(page):
+        with started(example, stand_ins) as process:
+            printed, _ = process.communicate()
+        assert process.returncode == 0, example.code + printed
+        assert shows(printed, example.output), f"shown:\n{example.output}\nprinted:\n{printed}"
+
+
+@pytest.fixture(autouse=True)
+def reader(tmp_path, private_home, monkeypatch):
+    """Has turnlog on the path, a small project, and one transcript of Claude Code's."""
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.chdir(tmp_path)
+    Path("README.md").write_text(README)
+    transcript = transcripts.Claude("3f2a")
+    transcript.user("Hi.")
+    transcript.reply("m1", "Hello.")
+    transcripts.save(private_home / ".claude/projects/shop/3f2a.jsonl", transcript)
+
+
+def model(request):
+    """Replies to the pages' prompts, and to the results of its tool calls."""
+    replies = {
+        "Hello": "Hello! How can I help?",
+        "What does this project do?": Call("read", {"path": "README.md"}),
+        README.strip(): "It sends invoices.",
+        "Delete the old builds": Call("bash", {"command": "rm -r build"}),
+        "The user denied this call. Keep last week's.": "I will keep them.",
+    }
+    return replies[request["messages"][-1]["content"].strip()]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_a_pages_examples_print_what_it_shows(page):
+    with ScriptedServer(model) as server:
+        follow(page, {MODEL_SERVER: server.url})
+    assert server.refused == []
+
+
+def test_the_examples_for_postgres(postgres, monkeypatch):
+    monkeypatch.setenv("TURNLOG_DB", postgres)  # the first example's export ends with its shell
+    follow("postgres", {DATABASE: postgres})
+
+
+def test_the_viewers_link_opens_the_demo():
+    [example] = examples("serve")
+    with started(example, {"turnlog serve": "turnlog serve --port 0"}) as process:
+        link = next(line for line in process.stdout if line.startswith("http"))
+        assert shows(link + process.stdout.readline(), example.output)
+        browser = build_opener(ProxyHandler({}), HTTPCookieProcessor())
+        with browser.open(link.strip()) as page:
+            assert page.headers.get_content_type() == "text/html"
+        with browser.open(link.partition("?")[0] + "api/sessions") as listed:
+            assert [row["session"] for row in json.load(listed)] == ["demo"]
+
+
+@pytest.mark.parametrize(
+    ("output", "is_shown"),
+    [
+        ("a 1\nb 2\n", True),
+        ("a …\n…\nd 4\n", True),
+        ("a 1\nc 3\n", False),
+        ("b 2\na 1\n", False),
+        ("a … 2\n", False),
+        ("a\n", False),
+        ("1\n", False),
+    ],
+)
+def test_shown_output_must_be_whole_lines_in_order(output, is_shown):
+    assert shows("a 1\nb 2\nc 3\nd 4\n", output) == is_shown
