@@ -1,16 +1,24 @@
-"""What is known of a model before it is called: provider, window, prices and keys."""
+"""What is known of a model before it is called: provider, window, prices and keys.
+
+Most of it comes from the table that litellm bundles, which is read without importing litellm.
+"""
 
 import math
+import mmap
 import os
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
 
 import msgspec
 
-from turnlog.core.models.price_table import Entry, lookup
 from turnlog.events import Rates, Tokens
 from turnlog.events.errors import InputError
+
+Entry = dict[str, Any]  # one model's row of the table
 
 # A provider that is not here needs no key, finds its own credentials, or is left to litellm.
 _KEY_VARIABLES = {
@@ -139,6 +147,32 @@ def describe(model: str, settings: ModelSettings | None = None) -> ModelInfo:
         "claude" in model and entry.get("supports_prompt_caching", False)
     )
     return ModelInfo(provider, window, max_tokens, vision, marks_cache, _tiers(entry, settings))
+
+
+def table_path() -> Path:
+    spec = find_spec("litellm")
+    assert spec is not None and spec.origin is not None, "litellm is a dependency"
+    return Path(spec.origin).with_name("model_prices_and_context_window_backup.json")
+
+
+def lookup(name: str) -> Entry:
+    """The table's entry of exactly this name, or of the one it stands for. Empty if not listed."""
+    if name == "sample_spec" or name not in _table():
+        return {}
+    entry = msgspec.json.decode(_table()[name], type=Entry)
+    if "alias_of" in entry:
+        return lookup(entry["alias_of"])
+    return entry if "litellm_provider" in entry else {}
+
+
+@cache
+def _table() -> dict[str, msgspec.Raw]:
+    """Each entry stays undecoded, as a view of the mapped file, since a run needs few of them."""
+    with table_path().open("rb") as file:
+        content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    table = msgspec.json.decode(content, type=dict[str, msgspec.Raw])
+    content.madvise(mmap.MADV_DONTNEED)  # else all 5 MB stay in memory
+    return table
 
 
 def _listed_provider(entry: Entry) -> str:

@@ -1,12 +1,11 @@
 import json
-import re
 import subprocess
 import sys
 
 import msgspec
 import pytest
 
-from turnlog.core.models import price_table
+from turnlog.core.models import catalog
 from turnlog.core.models.catalog import ModelSettings, describe, provider_of
 from turnlog.core.models.registry import transport_name
 from turnlog.events import Rates, Tokens
@@ -17,25 +16,22 @@ MILLION = 1_000_000
 
 @pytest.fixture(scope="module")
 def table():
-    return json.loads(price_table.table_path().read_bytes())
+    return json.loads(catalog.table_path().read_bytes())
 
 
-def test_every_entry_is_laid_out_as_the_lookup_expects(table):
-    text = price_table.table_path().read_text()
-    starts = {}
-    for match in re.finditer(r'"([^"\n]+)": \{', text):
-        starts.setdefault(match[1], match.end() - 1)
-    for name, entry in table.items():
-        found, end = json.JSONDecoder().raw_decode(text, starts[name])
-        assert found == entry
-        assert end - starts[name] < price_table.LARGEST_ENTRY / 2
+def test_every_listed_model_is_found_whole(table):
+    models = {name: entry for name, entry in table.items() if "litellm_provider" in entry}
+    del models["sample_spec"]
+    assert len(models) > 1000
+    for name, entry in models.items():
+        assert catalog.lookup(name) == table.get(entry.get("alias_of"), entry)
 
 
 def test_a_lookup_equals_a_full_parse(table):
     names = list(table)
     for name in [*names[::97], names[-1]]:
         if "litellm_provider" in table[name] and name != "sample_spec":
-            assert price_table.lookup(name) == table[name]
+            assert catalog.lookup(name) == table[name]
             describe(name).price(Tokens(1, 1))
 
 
@@ -147,8 +143,8 @@ def test_an_impossible_choice_is_bad_input(arguments):
 
 def test_choosing_and_pricing_import_nothing_heavy():
     program = (
-        "import sys; from turnlog.core.models import catalog, transports;"
-        "catalog.describe('gpt-4o'); transports.make_transport('litellm');"
+        "import sys; from turnlog.core.models import catalog, registry;"
+        "catalog.describe('gpt-4o'); registry.make_transport('litellm');"
         "assert not {'litellm', 'aiohttp'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
