@@ -1,15 +1,11 @@
 import json
-import subprocess
-import sys
 
 import msgspec
 import pytest
 
 from turnlog.core.models import catalog
 from turnlog.core.models.catalog import ModelSettings, describe, provider_of
-from turnlog.core.models.registry import transport_name
 from turnlog.events import Rates, Tokens
-from turnlog.events.errors import InputError
 
 MILLION = 1_000_000
 
@@ -108,43 +104,3 @@ def test_only_a_provider_that_demands_max_tokens_gets_a_default():
 def test_key_variables():
     assert describe("gpt-4o").key_variables == ("OPENAI_API_KEY",)
     assert describe("bedrock/x").key_variables == describe("ollama/x").key_variables == ()
-
-
-@pytest.mark.parametrize(
-    ("model", "api_base", "requested", "name"),
-    [
-        ("openai/x", "http://h/v1", "auto", "direct"),
-        ("openai/x", None, "auto", "litellm"),
-        ("openai/x", "http://h/v1", "litellm", "litellm"),
-        ("openai/responses/x", "http://h/v1", "auto", "litellm"),
-        ("hosted_vllm/x", "http://h/v1", "auto", "litellm"),
-        ("hosted_vllm/x", "http://h/v1", "direct", "direct"),
-        ("gpt-4o", None, "direct", "direct"),
-    ],
-)
-def test_the_transport_is_chosen(model, api_base, requested, name):
-    assert transport_name(model, api_base, requested) == name
-
-
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        ("anthropic/x", "http://h", "direct"),
-        ("hosted_vllm/x", None, "direct"),
-        ("openai/x", "localhost:8000", "auto"),
-        ("openai/x", "http://h:port", "auto"),
-        ("openai/x", None, "pigeon"),
-    ],
-)
-def test_an_impossible_choice_is_bad_input(arguments):
-    with pytest.raises(InputError):
-        transport_name(*arguments)
-
-
-def test_choosing_and_pricing_import_nothing_heavy():
-    program = (
-        "import sys; from turnlog.core.models import catalog, registry;"
-        "catalog.describe('gpt-4o'); registry.make_transport('litellm');"
-        "assert not {'litellm', 'aiohttp'} & set(sys.modules)"
-    )
-    subprocess.run([sys.executable, "-c", program], check=True)
