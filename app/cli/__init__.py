@@ -8,6 +8,7 @@ import click
 
 from turnlog.cli.terminal import streams
 from turnlog.cli.text.plain import one_line
+from turnlog.core.models.litellm import tuning
 from turnlog.events.errors import InputError, TurnlogError
 
 # Each command is the function of its name, with a trailing underscore, in its module.
@@ -65,6 +66,7 @@ def turnlog() -> None:
 
 def main() -> None:
     streams.prepare()
+    tuning.turn_on()  # this process is turnlog's own
     sys.exit(_exit_code())
 
 

@@ -1,25 +1,22 @@
-"""Imports litellm once, offline and silent, away from the event loop."""
+"""Imports litellm once, offline and without reading .env, away from the event loop."""
 
 import asyncio
-import gc
 import importlib
-import logging
 import os
-import sys
 import threading
+from collections.abc import Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from functools import cache
 
-_ENVIRONMENT = {
-    "LITELLM_OFFLINE_MODE": "true",  # no downloads of tokenizers or header lists
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+from turnlog.core.models.litellm import tuning
+
+_OFFLINE = {
+    "LITELLM_OFFLINE_MODE": "true",  # no download of Anthropic's beta headers
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",  # nor of prices
     "LITELLM_MODE": "PRODUCTION",  # any other mode reads .env
 }
 _USED_BY_THE_FIRST_CALL = (  # which would import them on the event loop
-    "anyio._backends._asyncio",
-    "litellm._service_logger",
-    "litellm.litellm_core_utils.logging_callback_manager",
-    "litellm.proxy._types",
     "openai.resources.chat",
     "turnlog.core.models.litellm.call",
 )
@@ -50,22 +47,21 @@ def _start() -> Future[None]:
 
 
 def _import() -> None:
-    for name, value in _ENVIRONMENT.items():
-        os.environ.setdefault(name, value)
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        import litellm
+    with _offline(), tuning.importing():
+        from litellm.anthropic_beta_headers_manager import get_unsupported_headers
 
         for module in _USED_BY_THE_FIRST_CALL:
             importlib.import_module(module)
-        gc.freeze()  # else each full collection walks litellm for 0.4 s
+        get_unsupported_headers("anthropic")  # loads the list, which a call would download
+
+
+@contextmanager
+def _offline() -> Iterator[None]:
+    """Sets the variables that the user has not set, and takes them away again."""
+    added = {name: value for name, value in _OFFLINE.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
     finally:
-        if was_collecting:
-            gc.enable()
-    litellm.suppress_debug_info = True
-    litellm.disable_token_counter = True  # else a guess stands in for missing usage
-    litellm.REPEATED_STREAMING_CHUNK_LIMIT = sys.maxsize  # type: ignore[attr-defined]
-    if "LITELLM_LOG" not in os.environ:  # its warnings quote prompts and tool arguments
-        logger = logging.getLogger("LiteLLM")
-        logger.handlers, logger.propagate = [logging.NullHandler()], False
+        for name in added:
+            os.environ.pop(name, None)

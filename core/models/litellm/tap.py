@@ -1,9 +1,10 @@
-"""Watches one call's HTTP beneath litellm, which rewrites statuses and invents finish reasons."""
+"""Watches one call's HTTP beneath litellm, which rewrites statuses and invents what is missing."""
 
 import contextlib
 import json
+import re
 from collections.abc import AsyncIterator
-from typing import Any
+from typing import Any, Literal
 
 import httpx
 import msgspec
@@ -16,6 +17,15 @@ from turnlog.events import ModelFailed
 
 NO_KEY = "turnlog-has-no-key"  # litellm demands a key; this one never leaves
 MAX_STREAM_BYTES = 256 * 2**20  # litellm may keep any of them, also those that it never passes on
+
+Count = Literal["prompt", "reasoning"]
+# A count of tokens under any provider's name for it, such as input_tokens or thoughtsTokenCount.
+_COUNT = rb'(?i)"\w{0,20}(?:%b)\w{0,8}(?:token|eval_count)\w{0,8}"\s{0,8}:\s{0,8}\d'
+_COUNTS: dict[Count, re.Pattern[bytes]] = {
+    "prompt": re.compile(_COUNT % b"prompt|input"),
+    "reasoning": re.compile(_COUNT % b"reasoning|thinking|thought"),
+}
+_LONGEST_COUNT = 100  # bytes
 
 
 class _Choice(msgspec.Struct, gc=False):
@@ -39,8 +49,10 @@ class Tap(httpx.AsyncBaseTransport):
         self.is_chat = False  # OpenAI's form, so the next two are the provider's own
         self.finish: str | None = None
         self.usage: dict[str, Any] | None = None
-        self.unreadable: str | None = None
-        self.other_body = b""  # the start of a body that is no event stream
+        self._unreadable: str | None = None
+        self._other_body = b""  # the start of a body that is no event stream
+        self._counts: set[Count] = set()
+        self._tail = b""  # of the last read, since a count may be split between two
         self._network = network
         self._responses: list[httpx.Response] = []
 
@@ -61,6 +73,8 @@ class Tap(httpx.AsyncBaseTransport):
         self._responses.append(response)
         if response.status_code >= 300:
             raise self.fail(await self._refusal(response))
+        if _hides_counts(response.headers):
+            self._counts.add("prompt")
         # The body is read through `response`, which undoes any compression.
         headers = {k: v for k, v in response.headers.items() if k != "content-encoding"}
         return httpx.Response(response.status_code, headers=headers, content=self._read(response))
@@ -72,6 +86,25 @@ class Tap(httpx.AsyncBaseTransport):
     def fail(self, failure: ModelFailed) -> CallFailedError:
         self.failure = self.failure or failure
         return CallFailedError(failure)
+
+    def seen_failure(self, finished: bool) -> ModelFailed | None:
+        if self.failure:
+            return self.failure
+        if self._unreadable and (self.is_chat or not finished):
+            return failures.malformed(self.host, self._unreadable)
+        if self._other_body and not finished:
+            return failures.not_a_stream(self.host, self._other_body.decode(errors="replace"))
+        return None
+
+    def lacks(self, count: Count) -> bool:
+        """Whether the tap saw the reply, and no such count of tokens in it."""
+        return bool(self._tail) and count not in self._counts
+
+    async def read_along(self, events: AsyncIterator[Any]) -> AsyncIterator[Any]:
+        """Notes the counts in server-sent events that litellm fetched past the tap."""
+        async for event in events:
+            self._note_counts(event.data.encode(errors="replace"))
+            yield event
 
     async def _refusal(self, response: httpx.Response) -> ModelFailed:
         if response.status_code < 400:
@@ -93,12 +126,13 @@ class Tap(httpx.AsyncBaseTransport):
             async for data in response.aiter_bytes():
                 if (size := size + len(data)) > MAX_STREAM_BYTES:
                     raise CallFailedError(failures.too_large(MAX_STREAM_BYTES, "bytes"))
+                self._note_counts(data)
                 for line in lines.feed(data):
                     if line.startswith(b"data:"):
-                        is_document, self.other_body = False, b""
+                        is_document, self._other_body = False, b""
                         self._note(line[5:].strip())
-                if is_document and len(self.other_body) < MAX_ERROR_BYTES:
-                    self.other_body += data[:MAX_ERROR_BYTES]
+                if is_document and len(self._other_body) < MAX_ERROR_BYTES:
+                    self._other_body += data[:MAX_ERROR_BYTES]
                 yield data
         except CallFailedError as error:
             raise self.fail(error.failure) from None
@@ -106,6 +140,12 @@ class Tap(httpx.AsyncBaseTransport):
             self.ended = True
             raise
         self.ended = True
+
+    def _note_counts(self, data: bytes) -> None:
+        data = self._tail + data
+        self._tail = data[-_LONGEST_COUNT:]
+        if b"oken" in data or b"eval_count" in data:  # far quicker than the patterns
+            self._counts.update(name for name, count in _COUNTS.items() if count.search(data))
 
     def _note(self, data: bytes) -> None:
         if data in (b"", b"[DONE]"):
@@ -118,7 +158,7 @@ class Tap(httpx.AsyncBaseTransport):
             try:  # msgspec refuses half an emoji
                 event = msgspec.convert(json.loads(text), _Event)
             except UNREADABLE:
-                self.unreadable = self.unreadable or text
+                self._unreadable = self._unreadable or text
                 return
         if event.error:
             self.fail(classify(None, data[:MAX_ERROR_BYTES].decode(errors="replace")))
@@ -127,3 +167,9 @@ class Tap(httpx.AsyncBaseTransport):
             self.usage = event.usage or self.usage
             for choice in event.choices:
                 self.finish = choice.finish_reason or self.finish
+
+
+def _hides_counts(headers: httpx.Headers) -> bool:
+    """Bedrock may report its counts in base64 or in a header, where the patterns miss them."""
+    is_binary = "amazon.eventstream" in headers.get("content-type", "")
+    return is_binary or "x-amzn-bedrock-input-token-count" in headers

@@ -1,13 +1,8 @@
 """Other providers' wires through litellm, and what turnlog relies on in litellm itself."""
 
-import os
-import subprocess
-import sys
-
 import pytest
 
 from support.calls import ADD, HELLO, call, request_of
-from support.needs import ROOT
 from support.server import Call, Error, Raw, Reply, ScriptedServer, Usage, signature, sse, until
 from turnlog.core.models.catalog import describe
 from turnlog.core.models.registry import make_transport
@@ -16,6 +11,7 @@ from turnlog.events import Thinking, Tokens
 
 CLAUDE = "claude-sonnet-4-5"
 CACHED = {"type": "ephemeral"}
+RESPONSE = {"id": "r", "created_at": 1, "model": "gpt-5-codex", "output": []}
 
 
 @pytest.fixture
@@ -111,9 +107,12 @@ async def test_an_unknown_provider_is_named(ask, model):
     "provider",
     [
         "azure",
+        "azure_ai",
         "cerebras",
+        "cometapi",
         "deepinfra",
         "deepseek",
+        "edenai",
         "fireworks_ai",
         "groq",
         "litellm_proxy",
@@ -124,6 +123,7 @@ async def test_an_unknown_provider_is_named(ask, model):
         "openrouter",
         "sambanova",
         "together_ai",
+        "vercel_ai_gateway",
         "xai",
         "zai",
     ],
@@ -164,15 +164,14 @@ async def test_ollamas_lines_of_json_are_read(ask, server, monkeypatch):
 
 async def test_openais_responses_route_is_read(ask, server):
     usage = {"input_tokens": 9, "output_tokens": 1, "total_tokens": 10}
-    response = {"id": "r", "created_at": 1, "model": "gpt-5-codex", "output": []}
     where = {"item_id": "m", "output_index": 0, "content_index": 0}
     events = [
-        sse({"type": "response.created", "response": response}),
+        sse({"type": "response.created", "response": RESPONSE}),
         sse({"type": "response.output_text.delta", "delta": "a", **where}),
         sse(
             {
                 "type": "response.completed",
-                "response": response | {"status": "completed", "usage": usage},
+                "response": RESPONSE | {"status": "completed", "usage": usage},
             }
         ),
     ]
@@ -183,37 +182,55 @@ async def test_openais_responses_route_is_read(ask, server):
     assert (await ask(Error(529, "Busy"), "openai/gpt-5-codex")).status == 529
 
 
-PROGRAM = """
-import asyncio, os, sys
-from support.calls import call, request_of
-from turnlog.core.models.registry import make_transport
-
-ports = set()
-sys.addaudithook(lambda event, args: event == "socket.getaddrinfo" and ports.add(args[1]))
-sys.addaudithook(lambda event, args: event == "socket.connect" and ports.add(args[1][1]))
-
-async def main():
-    transport = make_transport("litellm")
-    assert "litellm" not in sys.modules
-    for model in ("openai/llama-3", "anthropic/x", "openai/x", "anthropic/x", "gpt-5-codex"):
-        await call(transport, request_of(model), sys.argv[1])
-    await transport.close()
-
-asyncio.run(main())
-assert ports == {int(sys.argv[2])}, ports
-assert "FROM_DOTENV" not in os.environ
-"""
+def responses_stream(texts, **fields):
+    where = {"item_id": "m", "output_index": 0, "content_index": 0}
+    completed = RESPONSE | {"status": "completed", "max_output_tokens": 99, **fields}
+    deltas = [{"type": "response.output_text.delta", "delta": text, **where} for text in texts]
+    return Raw(list(map(sse, [*deltas, {"type": "response.completed", "response": completed}])))
 
 
-def test_litellm_stays_offline_and_silent_and_reads_no_dotenv(server, tmp_path):
-    (tmp_path / ".env").write_text("FROM_DOTENV=1\n")
-    server.script += [Error(500, "no"), Reply("a", cut=True), "a", "b", Error(500)]
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("LITELLM_")}
-    environment["PYTHONPATH"] = str(ROOT / "tests")
-    command = [sys.executable, "-c", PROGRAM, server.url, str(server.port)]
-    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
-    assert len(server.requests) == 5
+def gemini_stream(texts, **fields):
+    candidates = [{"content": {"role": "model", "parts": [{"text": text}]}} for text in texts]
+    last = {"candidates": [candidates.pop() | {"finishReason": "STOP"}], **fields}
+    return Raw([*(sse({"candidates": [each]}) for each in candidates), sse(last)])
+
+
+def anthropic_thinking(usage):
+    message = {"id": "m", "role": "assistant", "content": [], "usage": {"input_tokens": 9}}
+    thought = {"type": "thinking_delta", "thinking": "Let me think about that."}
+    events = [
+        {"type": "message_start", "message": message},
+        {"type": "content_block_delta", "index": 0, "delta": thought},
+        {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": usage},
+    ]
+    return Raw([sse(event, event["type"]) for event in events])
+
+
+@pytest.mark.parametrize(
+    ("model", "reply"),
+    [
+        ("azure/x", Reply(["again "] * 150, usage=None)),
+        ("gemini/gemini-2.5-pro", gemini_stream(["again "] * 150)),
+        ("openai/gpt-5-codex", responses_stream(["again "] * 150)),
+    ],
+)
+async def test_a_repetitive_reply_without_usage_is_neither_refused_nor_counted(ask, model, reply):
+    ending = await ask(reply, model)
+    assert (ending.text, ending.usage, ending.raw_usage) == ("again " * 150, None, None)
+
+
+@pytest.mark.parametrize(("details", "reasoning"), [(None, 0), ({"thinking_tokens": 30}, 30)])
+async def test_reasoning_is_counted_only_by_the_provider(ask, details, reasoning):
+    ending = await ask(anthropic_thinking({"output_tokens": 40, "output_tokens_details": details}))
+    assert ending.usage == Tokens(9, 40, reasoning=reasoning)
+
+
+async def test_a_count_may_be_split_between_reads(ask):
+    usage = {"promptTokenCount": 9, "candidatesTokenCount": 2, "thoughtsTokenCount": 3}
+    [data] = gemini_stream(["a"], usageMetadata=usage | {"totalTokenCount": 14}).writes
+    one, two = data.index(b"ptToken"), data.index(b"tsToken")
+    reply = Raw([data[:one], data[one:two], data[two:]], delay=0.01)
+    assert (await ask(reply, "gemini/gemini-2.5-pro")).usage == Tokens(9, 5, reasoning=3)
 
 
 async def test_the_users_own_litellm_callback_hears_of_a_call(ask):

@@ -139,7 +139,7 @@ async def test_a_long_reply_keeps_its_content_and_usage(transport, model):
 async def test_a_programs_own_callback_gets_the_whole_reply_up_to_a_limit(transport, monkeypatch):
     import litellm
 
-    from turnlog.core.models.litellm import call as litellm_call
+    from turnlog.core.models.litellm import chunks
 
     heard = []
 
@@ -152,5 +152,5 @@ async def test_a_programs_own_callback_gets_the_whole_reply_up_to_a_limit(transp
     await ask(transport, Reply(["a"] * 100))
     await until(lambda: heard)
     assert heard == ["a" * 100]
-    monkeypatch.setattr(litellm_call, "MAX_KEPT_CHUNKS", 50)
+    monkeypatch.setattr(chunks, "MAX_KEPT_CHUNKS", 50)
     assert (await ask(transport, Reply(["a"] * 100))).cause == "limit"
