@@ -260,7 +260,7 @@ class Log:
 
     def prune(self, older_than: str | timedelta, *, progress: Progress = _silent) -> "Pruning":
         """Drops the deltas of calls that ended at least that long ago, such as "30d"."""
-        from turnlog.projections.reports.ages import seconds_of
+        from turnlog.projections.reports.periods import seconds_of
         from turnlog.store.upkeep.prune import prune
         from turnlog.store.writing.appender import now
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-from functools import partial
 from importlib.util import find_spec
 
 from turnlog.events.errors import missing_extra
@@ -10,7 +9,6 @@ from turnlog.store.backend import Backend
 from turnlog.store.database import Access, Database, Location
 from turnlog.store.migrations import Formats
 from turnlog.store.schema import FORMATS
-from turnlog.store.worker import open_workers
 
 
 def default_location() -> str:
@@ -47,10 +45,10 @@ async def open_backend(location: Location | None, access: Access = "create") -> 
     location = resolve(location)
     if is_postgres(location):
         from turnlog.store.postgres.backend import PostgresBackend
-        from turnlog.store.postgres.database import Postgres
+        from turnlog.store.postgres.worker import PostgresWorker
 
-        return PostgresBackend(*await open_workers(partial(Postgres, location), access))
+        return PostgresBackend(*await PostgresWorker.open_pair(location, access))
     from turnlog.store.sqlite.backend import SqliteBackend
-    from turnlog.store.sqlite.database import Sqlite
+    from turnlog.store.sqlite.worker import SqliteWorker
 
-    return SqliteBackend(*await open_workers(partial(Sqlite, location), access))
+    return SqliteBackend(*await SqliteWorker.open_pair(location, access))

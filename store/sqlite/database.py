@@ -25,7 +25,13 @@ FROM pragma_application_id, pragma_user_version"""
 
 
 class Sqlite:
-    def __init__(self, location: str, access: Access, formats: Formats = FORMATS) -> None:
+    def __init__(
+        self,
+        location: str,
+        access: Access,
+        formats: Formats = FORMATS,
+        factory: type[sqlite3.Connection] = sqlite3.Connection,
+    ) -> None:
         if "://" in location or location == ":memory:":
             raise InputError("the database must be a file's path or a postgresql:// URL")
         self.name = location
@@ -38,7 +44,7 @@ class Sqlite:
         if access != "create" and not self.path.exists():
             raise InputError(f"there is no turnlog database at {location}")
         try:
-            self.connection = self._connect(access)
+            self.connection = self._connect(access, factory)
             try:
                 self._set_up(access)
                 # SQLite keeps its write-ahead log for as long as any connection is open.
@@ -52,7 +58,9 @@ class Sqlite:
                 raise InputError(f"{location} is not a turnlog database") from None
             raise InputError(f"cannot open {location}: {error}") from None
 
-    def _connect(self, access: Access) -> sqlite3.Connection:
+    def _connect(
+        self, access: Access, factory: type[sqlite3.Connection] = sqlite3.Connection
+    ) -> sqlite3.Connection:
         if access == "create" and not self.path.exists():
             self.path.parent.mkdir(parents=True, exist_ok=True)
             # Conversations are private. SQLite gives its side files the same mode.
@@ -70,6 +78,7 @@ class Sqlite:
             isolation_level=None,
             check_same_thread=False,
             cached_statements=512,
+            factory=factory,
         )
 
     def _set_up(self, access: Access) -> None:

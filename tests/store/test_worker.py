@@ -1,7 +1,6 @@
 """What a backend promises about the work that it is handed."""
 
-import subprocess
-import sys
+import asyncio
 import threading
 
 import pytest
@@ -43,8 +42,14 @@ async def test_a_failed_opening_leaves_no_thread(location):
     await until(lambda: set(threading.enumerate()) <= before)
 
 
-def test_a_backend_that_is_left_open_lets_its_program_end(location):
-    code = """import asyncio, sys
-from turnlog.store.opening import open_backend
-backend = asyncio.run(open_backend(sys.argv[1]))"""
-    assert subprocess.run([sys.executable, "-c", code, location], timeout=120).returncode == 0
+def test_work_that_was_handed_over_outlasts_the_cancelling_of_every_task(location, another):
+    async def hand_over_and_cancel_all():
+        backend = await open_backend(location)
+        written = backend.write(lambda db: write_run(db, "s"))
+        for task in asyncio.all_tasks() - {asyncio.current_task()}:
+            task.cancel()
+        await written
+        await backend.close()
+
+    asyncio.run(hand_over_and_cancel_all())
+    assert [session.name for session in read.all_sessions(another())] == ["s"]
