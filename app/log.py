@@ -14,6 +14,7 @@ from turnlog.events import Record
 from turnlog.events.errors import InputError
 from turnlog.exporters.formats import Exported, FormatName, Output, View
 from turnlog.importers.result import ImportResult, unless_all_failed
+from turnlog.projections.diagnosis.divergence import ReplayCheck
 from turnlog.projections.diagnosis.story import Explanation
 from turnlog.projections.reports.periods import Moment
 from turnlog.projections.reports.spend import ToolReport, UsageReport
@@ -33,7 +34,6 @@ from turnlog.store.queries.user_sql import run_user_sql
 
 if TYPE_CHECKING:
     from turnlog.core.models.catalog import ModelSettings
-    from turnlog.core.policy.replay import ReplayCheck
     from turnlog.projections.reports.cache.misses import CacheReport
     from turnlog.store.redact.log import Redaction
     from turnlog.store.upkeep.prune import Pruning
@@ -143,7 +143,7 @@ class Log:
         """Failures of all sessions, grouped. By default, of the week up to the latest one."""
         return recent_failures(self._db, since)
 
-    def check_replay(self, session: str) -> "ReplayCheck":
+    def check_replay(self, session: str) -> ReplayCheck:
         """Makes every decision and request digest again, with no network and no tool."""
         from turnlog.core.policy.replay import check_replay
 

@@ -8,6 +8,7 @@ import math
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
+from turnlog.core.models.registry import TRANSPORT_NAMES
 from turnlog.events.errors import InputError
 
 Settings = dict[str, Any]  # by the name of Agent's keyword
@@ -54,10 +55,10 @@ OPTIONS = {
     ),
     "headers": Option(dict[str, str], "--header", "'NAME: VALUE'", "Sent, and never logged."),
     "transport": Option(
-        Literal["auto", "litellm", "direct"],
+        Literal[TRANSPORT_NAMES],
         "--transport",
         "NAME",
-        "auto, litellm or direct. Default: auto.",
+        f"{', '.join(TRANSPORT_NAMES[:-1])} or {TRANSPORT_NAMES[-1]}. Default: auto.",
         harmless=True,
     ),
     "context_window": _number(int, 256, "--context-window", "TOKENS", "Default: the model's own."),

@@ -4,7 +4,12 @@ from collections.abc import Mapping, Sequence
 from shlex import quote
 from typing import Any, NamedTuple, Self
 
-from turnlog.cli.common import database, db_option
+from turnlog.cli.config.database import database
+
+
+def db_option(db: str | None) -> str:
+    """A URL is not repeated, since it may hold a password."""
+    return f" --db {'URL' if '://' in db else quote(db)}" if db else ""
 
 
 class Hints(NamedTuple):

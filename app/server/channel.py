@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import msgspec
@@ -15,7 +16,6 @@ from turnlog.server.readers import Readers
 from turnlog.server.wire import SESSION, Refusal, answer, body, session_of
 from turnlog.store import read
 from turnlog.store.fork import fork_session
-from turnlog.store.queries.history import awaited_approval
 
 if TYPE_CHECKING:
     from turnlog.agent import Agent
@@ -53,6 +53,14 @@ class Abort(msgspec.Struct):
 class Fork(msgspec.Struct, forbid_unknown_fields=True):
     at: int | None = None
     name: str | None = None
+
+
+@contextmanager
+def _as_conflict() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise Refusal(409, str(error)) from None
 
 
 class Channel:
@@ -96,12 +104,11 @@ class Channel:
 
         service, session = self._writer(), session_of(request)
         decision = await body(request, Decision)
-        awaited = await self._readers.ask(session, lambda db: awaited_approval(db, session))
-        if awaited != decision.request:
-            raise Refusal(409, f"event {decision.request} is not a request that waits for approval")
         state = await self._readers.ask(
             session, lambda db: read.fold(db, read.get_session(db, session))
         )
+        with _as_conflict():
+            takeover.require_awaited(state, decision.request)
         if problem := takeover.other_setup(state, service.setup):
             advice = "decide it with turnlog resume, which goes on with the run's own"
             raise Refusal(409, f"{problem} than this server; {advice}")
@@ -116,10 +123,8 @@ class Channel:
         )
         await asyncio.wait([decided, resuming], return_when=asyncio.FIRST_COMPLETED)
         if not decided.done():
-            try:
+            with _as_conflict():
                 resuming.result()
-            except InputError as error:
-                raise Refusal(409, str(error)) from None
         return answer({"session": session, "approved": decision.approve}, 202)
 
     async def _abort(self, request: web.Request) -> web.Response:

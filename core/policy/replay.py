@@ -3,30 +3,17 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import msgspec
-
 from turnlog import events as ev
 from turnlog.core.policy.decide import POLICY, decide
 from turnlog.events.base import plain_fields
 from turnlog.events.errors import DamagedLogError, IllegalEventError
+from turnlog.projections.diagnosis.divergence import ReplayCheck
 from turnlog.projections.machine import NOTES
 from turnlog.projections.requests import render
 from turnlog.projections.session import folds
 from turnlog.projections.session.state import SessionState
 
 _OTHER_REQUEST = "the request that the log leads to is not the one that was sent"
-
-
-class ReplayCheck(msgspec.Struct):
-    identical: bool = True
-    diverged_at: int | None = None
-    reason: str | None = None
-    recorded: dict[str, Any] | None = None  # the event at `diverged_at`
-    expected: dict[str, Any] | None = None  # what the policy decides in its place
-    events: int = 0  # that the machine accepted, deltas aside
-    decisions: int = 0  # that were made again and matched
-    requests: int = 0  # whose digests matched
-    unchecked: dict[str, int] = {}  # how many of what could not be checked, and why
 
 
 class _Divergence(Exception):

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from turnlog.cli.commands.run import new_session, session_option
-from turnlog.cli.common import command
-from turnlog.cli.config.options import agent_options, settings_for
+from turnlog.cli.commands.base import command
+from turnlog.cli.config.options import agent_options, new_session, session_option, settings_for
 from turnlog.cli.hints import Hints
 from turnlog.events.errors import InputError
 

@@ -2,8 +2,10 @@
 
 import click
 
+from turnlog.cli.commands.base import command
 from turnlog.cli.commands.run import read_prompt
-from turnlog.cli.common import command, database, print_json
+from turnlog.cli.config.database import database
+from turnlog.cli.output import print_json
 from turnlog.cli.text.plain import one_line
 
 

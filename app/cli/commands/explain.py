@@ -2,7 +2,10 @@
 
 import click
 
-from turnlog.cli.common import command, console, db_option, open_log, print_json
+from turnlog.cli.commands.base import command
+from turnlog.cli.config.database import open_log
+from turnlog.cli.hints import db_option
+from turnlog.cli.output import console, print_json
 from turnlog.events.errors import InputError
 
 

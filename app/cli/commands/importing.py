@@ -4,8 +4,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from turnlog.cli.common import command, open_log, print_json, progress, warn
+from turnlog.cli.commands.base import command
 from turnlog.cli.config import layers
+from turnlog.cli.config.database import open_log
+from turnlog.cli.output import print_json, progress, warn
 from turnlog.cli.text.plain import counted, one_line
 from turnlog.importers.formats import FORMATS, PROGRAMS
 

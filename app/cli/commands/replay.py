@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING
 import click
 
 from turnlog import events as ev
-from turnlog.cli.common import command, console, db_option, open_log, print_json
+from turnlog.cli.commands.base import command
+from turnlog.cli.config.database import open_log
+from turnlog.cli.hints import db_option
+from turnlog.cli.output import console, print_json
 from turnlog.cli.text.plain import counted, one_line
 from turnlog.events.errors import InputError
 
 if TYPE_CHECKING:
-    from turnlog.core.policy.replay import ReplayCheck
+    from turnlog.projections.diagnosis.divergence import ReplayCheck
 
 LONGEST_PAUSE = 10.0
 

@@ -1,7 +1,6 @@
 """run, resume and compact."""
 
 import io
-import os
 import sys
 import warnings
 from functools import partial
@@ -9,19 +8,14 @@ from typing import Any
 
 import click
 
-from turnlog.cli.common import command, fold, warn
-from turnlog.cli.config.options import agent_options, settings_for
+from turnlog.cli.commands.base import command
+from turnlog.cli.config.database import fold
+from turnlog.cli.config.options import agent_options, new_session, session_option, settings_for
 from turnlog.cli.hints import Hints
+from turnlog.cli.output import warn
 from turnlog.events.errors import InputError
 
-session_option = click.option(
-    "--session", "-s", metavar="ID", help="The session to go on with or start. Default: a new one."
-)
 _quiet = click.option("--quiet", "-q", is_flag=True, help="Show no activity on standard error.")
-
-
-def new_session() -> str:
-    return os.urandom(4).hex()
 
 
 def read_prompt(prompt: str) -> str:
@@ -110,6 +104,8 @@ def resume_(
         raise InputError(f"session {session!r} has no run to resume")
     require_awaited(state, request)
     awaited = state.awaited_request
+    if (approve or deny) and not awaited:
+        warn(f"no call waits for approval, so --{'approve' if approve else 'deny'} decides nothing")
     typed = bool(state.run.options.output_schema or options["output_schema"])
     decides = approve or deny or options["yes"] or is_attended()
     if (state.phase == "idle" and not state.queue) or (awaited and not decides):

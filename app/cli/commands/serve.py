@@ -5,8 +5,10 @@ from typing import Any
 
 import click
 
-from turnlog.cli.common import command, database, open_log, print_json
+from turnlog.cli.commands.base import command
+from turnlog.cli.config.database import database, open_log
 from turnlog.cli.config.options import agent_from, agent_options, given, has_model, settings_for
+from turnlog.cli.output import print_json
 from turnlog.cli.text.plain import one_line
 from turnlog.events.errors import InputError
 

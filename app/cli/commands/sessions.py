@@ -5,7 +5,9 @@ from functools import partial
 
 import click
 
-from turnlog.cli.common import command, console, database, fold, open_log, print_json, warn
+from turnlog.cli.commands.base import command
+from turnlog.cli.config.database import database, fold, open_log
+from turnlog.cli.output import console, print_json, warn
 from turnlog.cli.text.plain import counted, one_line
 
 LISTED = 40

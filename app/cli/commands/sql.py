@@ -8,7 +8,8 @@ from typing import Any
 import click
 import msgspec
 
-from turnlog.cli.common import command, open_log
+from turnlog.cli.commands.base import command
+from turnlog.cli.config.database import open_log
 from turnlog.cli.text.plain import harmless
 from turnlog.events.errors import InputError
 

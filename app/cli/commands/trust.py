@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
-from turnlog.cli.common import command, print_json
+from turnlog.cli.commands.base import command
 from turnlog.cli.config import layers, trust
+from turnlog.cli.output import print_json
 from turnlog.cli.text.plain import one_line
 from turnlog.events.errors import InputError
 

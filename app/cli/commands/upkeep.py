@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from turnlog.cli.common import command, open_log, print_json, progress
+from turnlog.cli.commands.base import command
+from turnlog.cli.config.database import open_log
+from turnlog.cli.output import print_json, progress
 from turnlog.cli.text.plain import counted, one_line
 from turnlog.events.errors import InputError
 

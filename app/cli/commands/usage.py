@@ -5,7 +5,9 @@ from typing import Any
 
 import click
 
-from turnlog.cli.common import command, open_log, print_json
+from turnlog.cli.commands.base import command
+from turnlog.cli.config.database import open_log
+from turnlog.cli.output import print_json
 from turnlog.events.errors import InputError
 
 

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args, get_origin
 
 import click
 
-from turnlog.cli.common import database, warn, warn_of_repeat
 from turnlog.cli.config import layers
+from turnlog.cli.config.database import database
+from turnlog.cli.output import warn, warn_of_repeat
 from turnlog.core.settings import OPTIONS, Names, Option, Settings
 from turnlog.events.errors import InputError
 
@@ -63,6 +64,15 @@ _verbose = click.option(
     callback=lambda context, option, count: _log_to_stderr(count),
     help="Print diagnostics; -vv prints more.",
 )
+
+
+session_option = click.option(
+    "--session", "-s", metavar="ID", help="The session to go on with or start. Default: a new one."
+)
+
+
+def new_session() -> str:
+    return os.urandom(4).hex()
 
 
 def agent_options(function: _Function) -> _Function:

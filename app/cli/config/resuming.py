@@ -6,9 +6,10 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from turnlog.cli.common import database, fold, warn
 from turnlog.cli.config import layers
+from turnlog.cli.config.database import database, fold
 from turnlog.cli.config.options import given, settings_for, tools_for
+from turnlog.cli.output import warn
 from turnlog.core.models.catalog import ModelSettings
 from turnlog.core.settings import RUN_LIMITS, Settings
 from turnlog.core.tools.mcp.tools import name_prefix

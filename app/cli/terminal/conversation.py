@@ -12,10 +12,9 @@ from prompt_toolkit.completion import WordCompleter
 from prompt_toolkit.filters import Condition
 from prompt_toolkit.key_binding import KeyBindings
 
-from turnlog.cli.commands.run import new_session
-from turnlog.cli.common import console
-from turnlog.cli.config.options import agent_from
+from turnlog.cli.config.options import agent_from, new_session
 from turnlog.cli.hints import Hints
+from turnlog.cli.output import console
 from turnlog.cli.terminal import driving
 from turnlog.cli.terminal.approvals import Questions
 from turnlog.cli.terminal.display import Display

@@ -11,9 +11,10 @@ from typing import Any
 import click
 
 from turnlog.agent import Agent
-from turnlog.cli.common import db_option, fold, print_json, warn
+from turnlog.cli.config.database import fold
 from turnlog.cli.config.options import agent_from
-from turnlog.cli.hints import Hints
+from turnlog.cli.hints import Hints, db_option
+from turnlog.cli.output import print_json, warn
 from turnlog.cli.terminal.approvals import Questions
 from turnlog.cli.terminal.display import Display
 from turnlog.cli.terminal.keyboard import ctrl_c_cancels

@@ -8,7 +8,10 @@ from pathlib import Path
 
 import click
 
-from turnlog.cli.common import command, console, database, db_option
+from turnlog.cli.commands.base import command
+from turnlog.cli.config.database import database
+from turnlog.cli.hints import db_option
+from turnlog.cli.output import console
 
 WORD_SECONDS = 0.025
 
