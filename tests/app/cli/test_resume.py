@@ -4,6 +4,7 @@ import json
 from support.cli import refused, turnlog, turnlog_json
 from support.server import Call, Hold, Reply, until_sync
 from support.terminal import Terminal
+from turnlog import Agent, builtin_tools
 
 WRITE = Call("write", {"path": "out.txt", "content": "one\ntwo \x1b[2J"})
 
@@ -23,7 +24,18 @@ def test_with_no_terminal_a_run_waits_and_resumes_in_its_own_workspace(
     assert [event.by for event in logged("approval.decided")] == [getpass.getuser()]
     assert server.requests[1].messages[-1]["content"] == "And hurry"
     assert turnlog("resume", "s", "--approve").stdout == "Written.\n"
+    assert "--deny decides nothing" in turnlog("resume", "s", "--deny").stderr
     assert len(server.requests) == 2
+
+
+def test_resume_says_once_that_the_runs_context_is_gone(provider, db, workspace):
+    server = provider(WRITE, "Written.")
+    tools = builtin_tools(workspace)
+    agent = Agent("openai/test", api_base=server.url, db=db, workspace=workspace, tools=tools)
+    assert agent.run_sync("Write", session="s", context={"user": 7}).status == "waiting"
+    resumed = turnlog("resume", "s", "--approve")
+    assert resumed.stdout == "Written.\n"
+    assert resumed.stderr.count("context=") == 1 and "Warning" not in resumed.stderr
 
 
 def test_a_denial_names_who_and_why(provider, workspace, logged):
