@@ -23,9 +23,20 @@ async def bind(host: str, port: int) -> list[socket.socket]:
             sockets = [each.dup() for each in bound.sockets]
         for each in sockets:
             each.listen(BACKLOG)
+            each.setblocking(False)
     except (OSError, UnicodeError) as error:
         raise InputError(f"cannot listen on {host} port {port}: {error}") from None
     return sockets
+
+
+async def _readable(listening: socket.socket) -> None:
+    """`loop.sock_accept` prints a traceback if it is cancelled just as a client comes."""
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(listening, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(listening)
 
 
 class Door:
@@ -39,7 +50,8 @@ class Door:
             while len(server.connections) >= self._room:
                 await asyncio.sleep(POLL_SECONDS)
             try:
-                client, _ = await loop.sock_accept(listening)
+                await _readable(listening)
+                client, _ = listening.accept()
                 await loop.connect_accepted_socket(server, client)
             except OSError:  # the client has left, or a tool has taken the last files
                 await asyncio.sleep(POLL_SECONDS)

@@ -71,6 +71,14 @@ class _Effect(NamedTuple):
     call: str
 
 
+def _is_progress(event: ev.Event) -> bool:
+    if isinstance(event, ev.ModelFailed):
+        return event.cause != "interrupted"
+    if isinstance(event, ev.ToolFinished):
+        return event.outcome == "ok"
+    return isinstance(event, ev.ModelResponded | ev.ApprovalDecided)
+
+
 class _Story:
     """One session's events. It reads them afresh, so that a fault in a fold cannot hide itself."""
 
@@ -101,11 +109,21 @@ class _Story:
                 figures["messages answered once"] += 1
             elif len(runs) < 2 and not answers[message.id] and self._aborted(runs or meant_for):
                 figures["messages unanswered, as their run was aborted"] += 1
+            elif len(runs) == 1 and not answers[message.id] and self._was_given_up(runs[0]):
+                figures["messages unanswered, as their run was given up"] += 1
             else:
                 yield f"{message.id} is in {len(runs)} prompts and {answers[message.id]} answers"
 
     def _aborted(self, runs: list[str | None]) -> bool:
         return any(run in self._ends and self._ends[run].cause == "aborted" for run in runs)
+
+    def _was_given_up(self, run: str | None) -> bool:
+        """Rightly, that is: after three resumes with no progress, and a fourth that closes it."""
+        resumes = 0
+        for event in (record.event for record in self._records if record.run == run):
+            resumes += isinstance(event, ev.RunResumed) - isinstance(event, ev.RunSuspended)
+            resumes *= not _is_progress(event)
+        return resumes > 3 and run in self._ends and "gave up" in self._ends[run].message
 
     def endings(self, aborted: list[str], figures: Counter) -> Iterator[str]:
         interrupted = {r.run for r in self._of(ev.InputQueued) if r.event.mode == "interrupt"}
@@ -114,7 +132,9 @@ class _Story:
             # A sub-agent's run ends with its parent's call.
             is_asked_for = self._is_helper or run in interrupted or run in aborted
             causes = ("aborted", "interrupted") if self._is_helper else ("aborted",)
-            if not (is_asked_for and end.cause in causes):
+            if self._was_given_up(run):
+                figures["runs given up"] += 1
+            elif not (is_asked_for and end.cause in causes):
                 yield f"run {run} ended with {end.cause}: {end.message}"
 
     def effects(self, effects: list[_Effect], figures: Counter) -> Iterator[str]:

@@ -7,11 +7,14 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+from collections import Counter
 from contextlib import closing
+from importlib import import_module
 
 import pytest
 
 from support.needs import ROOT
+from turnlog import events as ev
 
 CHAOS = ROOT / "bench/chaos"
 FAULTS = {"kill -9", "SIGSTOP", "SIGTERM", "database restart"}
@@ -62,3 +65,14 @@ def test_nothing_is_lost_on_sqlite_and_a_loss_would_be_found(tmp_path, monkeypat
     found = problems("UPDATE log_events SET data = replace(data, 'done:', 'gone:')")
     assert "in 1 prompts and 0 answers" in found and "verify:" in found and "replay:" in found
     assert "a run is open" in problems("UPDATE proj_runs SET ended = NULL, status = 'open'")
+
+
+@pytest.mark.parametrize(("resumes", "is_excused"), [(4, True), (3, False)])
+def test_only_a_run_that_kept_being_killed_may_be_given_up(resumes, is_excused, monkeypatch):
+    monkeypatch.syspath_prepend(CHAOS)
+    resumed = ev.RunResumed(1, ev.Options(()))
+    events = [resumed, ev.ModelResponded(), *[resumed] * resumes]
+    events.append(ev.RunAborted("interrupted", "recovery gave up"))
+    records = [ev.Record(seq, 0, "r", "idle", event) for seq, event in enumerate(events)]
+    problems = list(import_module("checks")._Story("s", records).endings([], Counter()))
+    assert (problems == []) == is_excused
