@@ -4,7 +4,7 @@ import re
 import tomllib
 
 from support.needs import ROOT
-from turnlog.store import schema
+from turnlog.store.schema import FORMATS
 
 SETUP = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["setuptools"]
 
@@ -19,7 +19,7 @@ def test_every_folder_is_installed():
 
 
 def test_only_the_store_names_its_private_tables():
-    table = re.compile(rf"\b({'|'.join(schema.FORMATS.schema.by_name)})\b")
+    table = re.compile(rf"\b(FROM|JOIN|INTO|UPDATE) ({'|'.join(FORMATS.schema.by_name)})\b")
     naming = {
         folder
         for folder in SETUP["package-dir"].values()

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import urlsplit
 
-from turnlog.core.models.catalog import provider_of
 from turnlog.events.errors import InputError
 
 if TYPE_CHECKING:
@@ -43,6 +42,8 @@ def _any_model(model: str, api_base: str | None) -> bool:
 
 
 def _speaks_openai_chat(model: str, api_base: str | None) -> bool:
+    from turnlog.core.models.catalog import provider_of
+
     if api_base and model.startswith(_COMPATIBLE):
         return True
     return provider_of(model) == "openai" and not model.startswith("openai/responses/")

@@ -12,6 +12,7 @@ from litellm.llms.openai_like.json_loader import JSONProviderRegistry
 
 from turnlog.core.models.catalog import openai_base
 from turnlog.core.models.connections import open_pool
+from turnlog.core.models.litellm.quiet import quietly
 from turnlog.core.models.litellm.tap import NO_KEY, Tap
 
 # litellm lists these as compatible with OpenAI, but calls them without OpenAI's SDK.
@@ -29,10 +30,11 @@ class Network:
         tls = get_ssl_configuration()
         self.pool = open_pool(AIOHTTP_KEEPALIVE_TIMEOUT)
         create = partial(AsyncHTTPHandler.create_aiohttp_transport, shared_session=self.pool)
-        if isinstance(tls, bool | str):
-            self.transport = create(ssl_verify=bool(tls))
-        else:
-            self.transport = create(ssl_context=tls)
+        with quietly():
+            if isinstance(tls, bool | str):
+                self.transport = create(ssl_verify=bool(tls))
+            else:
+                self.transport = create(ssl_context=tls)
 
 
 def client_for(arguments: dict[str, Any], tap: Tap) -> object:

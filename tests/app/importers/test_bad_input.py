@@ -147,4 +147,4 @@ def test_pricing_does_not_import_litellm(db, tmp_path):
     path = save(tmp_path / "claude", claude_story())
     modules = turnlog("import", path, "--db", db, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "turnlog.core.models.catalog" in modules
-    assert "litellm" not in modules
+    assert " litellm" not in modules

@@ -7,6 +7,12 @@ from support.logs import rewrite, seqs
 from turnlog.testing import Call, Fail
 
 
+@pytest.fixture
+def db(tmp_path):
+    """These tests damage their logs on purpose, so the folder's check of soundness is off."""
+    return tmp_path / "log.db"
+
+
 def test_every_decision_and_request_is_made_again(db, log):
     logs.eventful(db)
     check = log.check_replay("eventful")
