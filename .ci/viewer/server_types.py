@@ -9,7 +9,6 @@ from msgspec import UNSET, Struct, UnsetType, structs
 
 from turnlog.events.base import EVENT_TYPES, Record
 from turnlog.events.model import ModelDelta
-from turnlog.log.sessions_list import SessionInfo
 from turnlog.projections.diagnosis.story import Explanation
 from turnlog.projections.reports.spend import UsageReport
 from turnlog.projections.requests.diff import RequestDiff
@@ -17,7 +16,8 @@ from turnlog.projections.transcript.snapshot import Snapshot
 from turnlog.projections.transcript.timeline import Outline
 from turnlog.server.answers import CacheSummary, Problem, ServerInfo
 from turnlog.server.channel import Abort, Decision, Fork
-from turnlog.server.viewed import Moment, Page
+from turnlog.store.queries.pages import EventDetail, Page
+from turnlog.store.queries.sessions import SessionInfo
 from turnlog.store.verify.log import Verification
 
 SESSION = "/api/sessions/{session}"
@@ -29,7 +29,7 @@ ANSWERS = {
     "/api/cache": CacheSummary,
     SESSION: SessionInfo,
     SESSION + "/page": Page,
-    SESSION + "/events/{seq}": Moment,
+    SESSION + "/events/{seq}": EventDetail,
     SESSION + "/outline": Outline,
     SESSION + "/context": Snapshot,
     SESSION + "/requests/{call}": "ChatRequest",
@@ -42,7 +42,7 @@ ACTIONS = {"abort": (Abort, Any), "approval": (Decision, Any), "fork": (Fork, Se
 BODIES = [body for body, _ in ACTIONS.values()]
 # Fields that are plain dicts in Python, and what they hold.
 DICTS = {
-    (Moment, "event"): "LogEvent | null",
+    (EventDetail, "event"): "LogEvent | null",
     (Snapshot, "messages"): "Array<ChatMessage>",
     (Snapshot, "partial"): "ChatMessage | null",
 }

@@ -71,7 +71,7 @@ def test_nothing_is_lost_on_sqlite_and_a_loss_would_be_found(tmp_path, monkeypat
 def test_only_a_run_that_kept_being_killed_may_be_given_up(resumes, is_excused, monkeypatch):
     monkeypatch.syspath_prepend(CHAOS)
     resumed = ev.RunResumed(1, ev.Options((), 1, 1, 2, 0))
-    events = [resumed, ev.ModelResponded(), *[resumed] * resumes]
+    events = [resumed, ev.ApprovalDecided("ada", (0,), ()), *[resumed] * resumes]
     events.append(ev.RunAborted("interrupted", "recovery gave up"))
     records = [ev.Record(seq, 0, "r", "idle", event) for seq, event in enumerate(events)]
     problems = list(import_module("checks")._Story("s", records).endings([], Counter()))

@@ -7,7 +7,7 @@ import { icon } from "../../shared/icons.js";
 import { prose } from "../../shared/prose.js";
 import { parsedArguments, toolArguments } from "../../shared/values.js";
 
-/** @import { Clipped, Highlight, Image, Page, ToolUse, Turn } from "#server" */
+/** @import { Clipped, Highlight, Image, Page, ToolCard, Turn } from "#server" */
 /** @import { Child } from "../../shared/dom.js" */
 /** @import { Part, View } from "./view.js" */
 
@@ -51,7 +51,7 @@ function clipped(view, selector, { text, omitted }, seq, format = String) {
 /**
  * @param {View} view
  * @param {Turn} turn
- * @param {ToolUse} use
+ * @param {ToolCard} use
  */
 function tool(view, turn, use) {
   const written = use.arguments?.text ?? "";

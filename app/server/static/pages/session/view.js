@@ -2,7 +2,7 @@
 
 import { sessionLink, sessionReader } from "../../shared/api.js";
 
-/** @import { Moment, Outline, Page, SessionInfo } from "#server" */
+/** @import { EventDetail, Outline, Page, SessionInfo } from "#server" */
 /** @import { PageContext } from "../context.js" */
 
 /**
@@ -23,7 +23,7 @@ export class View {
 
   /**
    * @param {PageContext} context
-   * @param {{ info: SessionInfo, page: Page, moment: Moment, place: Place }} first
+   * @param {{ info: SessionInfo, page: Page, moment: EventDetail, place: Place }} first
    * @param {(place: Place) => void} moveTo
    */
   constructor({ server, signal, go }, { info, page, moment, place }, moveTo) {

@@ -6,7 +6,7 @@ import { icon } from "../../../shared/icons.js";
 import { sentence } from "../../../shared/parts.js";
 import { required } from "../../../shared/required.js";
 
-/** @import { Compaction, Failure, Loop, Repair, ToolTrouble } from "#server" */
+/** @import { Compaction, Failure, Loop, Repair, FailingTool } from "#server" */
 /** @import { Child } from "../../../shared/dom.js" */
 /** @import { IconName } from "../../../shared/icons.js" */
 /** @import { View } from "../view.js" */
@@ -74,7 +74,7 @@ export async function explainPanel(view) {
     );
   }
 
-  /** @param {ToolTrouble} trouble */
+  /** @param {FailingTool} trouble */
   function trouble({ name, calls, outcomes, seqs, message }) {
     const counts = Object.entries(outcomes).map(
       ([outcome, count]) => `${outcome} in ${number(count)}`,
