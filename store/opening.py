@@ -3,12 +3,15 @@
 import os
 import re
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
 from turnlog.events.errors import missing_extra
-from turnlog.store.backend import Backend
 from turnlog.store.database import Access, Database, Location
 from turnlog.store.migrations import Formats
 from turnlog.store.schema import FORMATS
+
+if TYPE_CHECKING:  # it imports asyncio, which reading a log does not need
+    from turnlog.store.backend import Backend
 
 
 def default_location() -> str:
@@ -41,7 +44,7 @@ def connect(location: Location | None, access: Access, formats: Formats = FORMAT
     return Sqlite(location, access, formats)
 
 
-async def open_backend(location: Location | None, access: Access = "create") -> Backend:
+async def open_backend(location: Location | None, access: Access = "create") -> "Backend":
     location = resolve(location)
     if is_postgres(location):
         from turnlog.store.postgres.backend import PostgresBackend
