@@ -7,7 +7,7 @@ connection that it is given treats `commit()` as "run the next transaction, whol
 import asyncio
 import sqlite3
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 import aiosqlite
@@ -19,11 +19,10 @@ from turnlog.store.worker import Worker
 T = TypeVar("T")
 
 
-class _Handover(asyncio.Task[None]):
-    """A task that nobody can cancel, not even `asyncio.run` as it ends."""
-
-    def cancel(self, msg: Any = None) -> bool:
-        return False
+def _carry_out(coroutine: Coroutine[Any, None, None]) -> None:
+    """Unlike a task, this starts at once, and not even the end of `asyncio.run` can cancel it."""
+    if (awaited := next(coroutine.__await__(), None)) is not None:
+        awaited.add_done_callback(lambda _: _carry_out(coroutine))
 
 
 class SqliteWorker(Worker[Sqlite]):
@@ -45,7 +44,7 @@ class SqliteWorker(Worker[Sqlite]):
 
     def _run(self, work: Callable[[], T]) -> asyncio.Future[T]:
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        _Handover(self._hand_over(work, future))  # tasks start in the order they were made
+        _carry_out(self._hand_over(work, future))
         return future
 
     async def _hand_over(self, work: Callable[[], T], future: asyncio.Future[T]) -> None:
@@ -62,4 +61,4 @@ class SqliteWorker(Worker[Sqlite]):
 
     async def _close(self) -> None:
         if hasattr(self, "_connection"):
-            await asyncio.shield(_Handover(self._connection.close()))
+            await self._connection.close()
