@@ -13,28 +13,25 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 from turnlog.events import Record
 from turnlog.events.errors import InputError
 from turnlog.exporters.formats import Exported, FormatName, Output, View
-from turnlog.importers.result import ImportResult, unless_all_failed
-from turnlog.projections.diagnosis.divergence import ReplayCheck
-from turnlog.projections.diagnosis.story import Explanation
 from turnlog.projections.reports.periods import Moment
-from turnlog.projections.reports.spend import ToolReport, UsageReport
-from turnlog.projections.requests.diff import RequestDiff
 from turnlog.projections.transcript.snapshot import Snapshot
 from turnlog.store import read
 from turnlog.store.database import Database, Location
 from turnlog.store.opening import connect, resolve
 from turnlog.store.queries.events import follow_events, select_events
-from turnlog.store.queries.failures import RecentFailures, recent_failures
-from turnlog.store.queries.history import explain_session, saw_redacted_content, snapshot_at
-from turnlog.store.queries.requests import diff_request, rebuild_request
+from turnlog.store.queries.history import saw_redacted_content, snapshot_at
 from turnlog.store.queries.scope import Filters
 from turnlog.store.queries.sessions import SessionInfo, list_sessions
-from turnlog.store.queries.usage import tool_report, usage_report
-from turnlog.store.queries.user_sql import run_user_sql
 
 if TYPE_CHECKING:
     from turnlog.core.models.catalog import ModelSettings
+    from turnlog.importers.result import ImportResult
+    from turnlog.projections.diagnosis.divergence import ReplayCheck
+    from turnlog.projections.diagnosis.story import Explanation
     from turnlog.projections.reports.cache.misses import CacheReport
+    from turnlog.projections.reports.spend import ToolReport, UsageReport
+    from turnlog.projections.requests.diff import RequestDiff
+    from turnlog.store.queries.explain import RecentFailures
     from turnlog.store.redact.log import Redaction
     from turnlog.store.upkeep.prune import Pruning
     from turnlog.store.verify.log import Verification
@@ -124,26 +121,34 @@ class Log:
 
     def request(self, session: str, call: int | None = None) -> dict[str, Any]:
         """The Nth request, from 1, or else the last, as it was handed to the transport."""
+        from turnlog.store.queries.requests import rebuild_request
+
         return rebuild_request(self._db, session, call)
 
-    def request_diff(self, session: str, call: int | None = None) -> RequestDiff:
+    def request_diff(self, session: str, call: int | None = None) -> "RequestDiff":
         """What changed since the request before, and which event changed it.
 
         A request that follows a summary's is compared with the last one that was no summary's.
         """
+        from turnlog.store.queries.requests import diff_request
+
         return diff_request(self._db, session, call)
 
     # Debugging
 
-    def explain(self, session: str) -> Explanation:
+    def explain(self, session: str) -> "Explanation":
         """The story of the session's runs: what failed, what was done, what fills the window."""
+        from turnlog.store.queries.explain import explain_session
+
         return explain_session(self._db, session)
 
-    def failures(self, *, since: Moment | None = None) -> RecentFailures:
+    def failures(self, *, since: Moment | None = None) -> "RecentFailures":
         """Failures of all sessions, grouped. By default, of the week up to the latest one."""
+        from turnlog.store.queries.explain import recent_failures
+
         return recent_failures(self._db, since)
 
-    def check_replay(self, session: str) -> ReplayCheck:
+    def check_replay(self, session: str) -> "ReplayCheck":
         """Makes every decision and request digest again, with no network and no tool."""
         from turnlog.core.policy.replay import check_replay
 
@@ -160,15 +165,19 @@ class Log:
 
     # Analysing
 
-    def usage(self, by: str | Sequence[str] = (), **filters: Unpack[Filters]) -> UsageReport:
+    def usage(self, by: str | Sequence[str] = (), **filters: Unpack[Filters]) -> "UsageReport":
         """Tokens, cost and speed, by day, week, month, model, provider, session, run, tag, purpose.
 
         Rows come in order of time if they have one, and otherwise the most costly first.
         """
+        from turnlog.store.queries.usage import usage_report
+
         return usage_report(self._db, by, **filters)
 
-    def tool_usage(self, by: str | Sequence[str] = (), **filters: Unpack[Filters]) -> ToolReport:
+    def tool_usage(self, by: str | Sequence[str] = (), **filters: Unpack[Filters]) -> "ToolReport":
         """Each tool's calls, errors, time and result tokens, also by period, session, run, tag."""
+        from turnlog.store.queries.usage import tool_report
+
         return tool_report(self._db, by, **filters)
 
     def cache_misses(self, **filters: Unpack[Filters]) -> "CacheReport":
@@ -185,6 +194,8 @@ class Log:
 
     def sql_rows(self, query: str) -> tuple[list[str], Iterator[tuple[Any, ...]]]:
         """`sql` for a large result: the names of the columns, and the rows as they are read."""
+        from turnlog.store.queries.user_sql import run_user_sql
+
         return run_user_sql(self._db, query)
 
     # Importing and exporting
@@ -195,13 +206,14 @@ class Log:
         *,
         models: "Mapping[str, ModelSettings] | None" = None,
         progress: Progress | None = None,
-    ) -> ImportResult:
+    ) -> "ImportResult":
         """Imports what the log does not have yet from transcripts, exports and folders of them.
 
         A file that cannot be imported is named in the result and stops no other. If that leaves
         none, this raises InputError. `models` gives prices of your own, as it does to an Agent.
         """
         from turnlog.importers.job import Job
+        from turnlog.importers.result import unless_all_failed
         from turnlog.importers.sources import files_under
 
         files = files_under([paths] if isinstance(paths, str | os.PathLike) else paths)

@@ -1,6 +1,5 @@
 """Events to and from the JSON that the log stores."""
 
-import json
 from functools import cache
 
 import msgspec
@@ -44,6 +43,8 @@ def clean_text(text: str) -> str:
 
 
 def without_surrogates(event: Event) -> Event:
+    import json  # reading a log does not need it
+
     return decode(
         event.type, clean_text(json.dumps(msgspec.to_builtins(event), ensure_ascii=False))
     )

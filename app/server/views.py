@@ -17,7 +17,8 @@ from turnlog.server.wire import SESSION, Refusal, answer, whole_number
 from turnlog.store.database import Database
 from turnlog.store.queries import pages
 from turnlog.store.queries.cache import cache_report
-from turnlog.store.queries.history import explain_session, snapshot_at
+from turnlog.store.queries.explain import explain_session
+from turnlog.store.queries.history import snapshot_at
 from turnlog.store.queries.requests import diff_request, rebuild_request
 from turnlog.store.queries.sessions import Status, list_sessions, session_info
 from turnlog.store.queries.usage import usage_report

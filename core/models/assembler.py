@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -190,5 +191,8 @@ class Assembler:
 
 
 def _clean_json(value: dict[str, Any]) -> dict[str, Any]:
-    cleaned: dict[str, Any] = json.loads(clean_text(json.dumps(value, ensure_ascii=False)))
-    return cleaned
+    try:
+        msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        value = json.loads(clean_text(json.dumps(value, ensure_ascii=False)))
+    return value

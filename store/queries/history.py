@@ -1,15 +1,13 @@
-"""What one session's history amounts to: its state at an event, its story, what it waits for."""
+"""What one session's history amounts to: its state at an event, and what it waits for."""
 
 from collections.abc import Callable
 
 from turnlog.events import ApprovalRequested, LogRedacted, Record
-from turnlog.projections.diagnosis.story import Diagnosis, Explanation
 from turnlog.projections.requests import render
-from turnlog.projections.session.state import SessionState
 from turnlog.projections.transcript.snapshot import Snapshot, snapshot
 from turnlog.store import read
 from turnlog.store.database import Database
-from turnlog.store.queries.sessions import session_info, session_with_event
+from turnlog.store.queries.sessions import session_with_event
 from turnlog.store.writing.appender import Session
 
 _OF_TYPE = "FROM log_events WHERE session = ? AND type = ?"
@@ -25,20 +23,6 @@ def snapshot_at(db: Database, name: str, at: int | None) -> Snapshot:
         others = sum(1 for _ in read.records(db, session, call.seq, at, deltas=False))
         pruned = call.seq + others + len(call.deltas) < state.seq
     return snapshot(name, state, read.blobs(db, render.blob_keys(state.context)), pruned)
-
-
-def explain_session(db: Database, name: str) -> Explanation:
-    """Folds the session, with a diagnosis beside its state."""
-    session = read.get_session(db, name)
-    info = session_info(db, name)
-    state, diagnosis = SessionState(), Diagnosis(name, session.forked_at)
-    for record in read.records(db, session, deltas=False):
-        diagnosis.expect(state, record)
-        read.step(session, state, record)
-        diagnosis.take(state, record)
-    read.catch_up(db, session, state)
-    crashed = info.status == "interrupted" and info.seq == session.head
-    return diagnosis.explanation(state, info.status, crashed)
 
 
 def awaited_approval(db: Database, name: str) -> int | None:

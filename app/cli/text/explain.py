@@ -14,7 +14,7 @@ from turnlog.projections import phrases
 from turnlog.projections.diagnosis.context import Compaction, Window
 from turnlog.projections.diagnosis.failures import Failure
 from turnlog.projections.diagnosis.story import Explanation, RunSummary
-from turnlog.store.queries.failures import RecentFailures
+from turnlog.store.queries.explain import RecentFailures
 
 T = TypeVar("T")
 SHOWN = 3  # of each kind, without --full

@@ -26,7 +26,8 @@ _ESCAPE = re.compile(r"\\(\W)")
 _URL = re.compile(r"(?:https?|ftp|file|s3|gs)://", re.IGNORECASE)
 _LEAD_IN = re.compile(r"^(?:.*\]\(|[\w-]+[=:])?[^\w./~]*")  # "![alt](", "src=", punctuation
 # A name may also begin after punctuation, or after a script that is written without spaces.
-_BEFORE_A_NAME = re.compile(r"[^\w./~\\ -]|^_+|\.{3}|[\u3040-\u9fff](?=[!-~])")
+# Not compiled here, which would cost every start 4 ms.
+_BEFORE_A_NAME = r"[^\w./~\\ -]|^_+|\.{3}|[\u3040-\u9fff](?=[!-~])"
 
 
 class Mention(NamedTuple):
@@ -67,7 +68,7 @@ def _unquoted(line: str) -> Mention:
     if name.startswith(("/", "~/", "./", "../")):
         return Mention(name)
     readings = {reading for start in starts for reading in (line[start:], _bare(line[start:]))}
-    inner = islice(_BEFORE_A_NAME.finditer(word.partition("/")[0]), _MAX_STARTS_IN_WORD)
+    inner = islice(re.finditer(_BEFORE_A_NAME, word.partition("/")[0]), _MAX_STARTS_IN_WORD)
     readings.update(word[found.end() :] for found in inner if "\\" not in word)
     return Mention(name, tuple(sorted(readings, key=lambda reading: (-len(reading), reading))))
 

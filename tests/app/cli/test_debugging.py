@@ -2,6 +2,8 @@ import json
 import os
 import re
 import signal
+import subprocess
+import sys
 import time
 
 import pytest
@@ -139,6 +141,13 @@ def test_reading_imports_no_model_client(db):
         done = turnlog(*line.split(), "--db", db, env={"PYTHONPROFILEIMPORTTIME": "1"})
         imported = {row.rpartition("|")[2].strip() for row in done.stderr.splitlines()}
         assert "turnlog.log" in imported and not {"litellm", "aiohttp", "openai"} & imported
+
+
+def test_reading_from_python_imports_no_event_loop(db):
+    logs.eventful(db, "s")
+    code = "import sys, turnlog; turnlog.open(sys.argv[1]).messages('s'); print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", code, db], text=True).split()
+    assert "sqlite3" in imported and "asyncio" not in imported
 
 
 def test_following_another_process_until_it_is_killed(db, log):

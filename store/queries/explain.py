@@ -1,4 +1,4 @@
-"""Failures across sessions, from the projection tables."""
+"""What `explain` tells: one session's story, and failures across sessions."""
 
 from datetime import datetime
 from typing import Literal
@@ -6,11 +6,13 @@ from typing import Literal
 import msgspec
 
 from turnlog.events import CallImported, MessageImported
+from turnlog.projections.diagnosis.story import Diagnosis, Explanation
 from turnlog.projections.reports.periods import Moment, milliseconds
 from turnlog.projections.requests.excerpts import excerpt
+from turnlog.projections.session.state import SessionState
 from turnlog.store import read
 from turnlog.store.database import Database
-from turnlog.store.queries.sessions import moment
+from turnlog.store.queries.sessions import moment, session_info
 
 RECENT_MS = 7 * 86_400_000
 
@@ -52,6 +54,20 @@ FROM ({}) AS failed WHERE moment >= ? GROUP BY cause, subject"""
 _LATEST = """SELECT s.name, seq, position FROM ({}) AS failed JOIN log_sessions s ON s.id = session
 WHERE moment = ? AND cause = ? AND subject = ? ORDER BY session DESC, seq DESC LIMIT 1"""
 _ENDINGS = {"model": ("model.failed",), "run": ("run.failed", "run.aborted")}
+
+
+def explain_session(db: Database, name: str) -> Explanation:
+    """Folds the session, with a diagnosis beside its state."""
+    session = read.get_session(db, name)
+    info = session_info(db, name)
+    state, diagnosis = SessionState(), Diagnosis(name, session.forked_at)
+    for record in read.records(db, session, deltas=False):
+        diagnosis.expect(state, record)
+        read.step(session, state, record)
+        diagnosis.take(state, record)
+    read.catch_up(db, session, state)
+    crashed = info.status == "interrupted" and info.seq == session.head
+    return diagnosis.explanation(state, info.status, crashed)
 
 
 def recent_failures(db: Database, since: Moment | None) -> RecentFailures:
