@@ -8,7 +8,9 @@ from typing import Any, Self, Unpack, get_args
 
 from turnlog import events as ev
 from turnlog.core.models.catalog import ModelSettings
+from turnlog.core.models.hosts import Wishes
 from turnlog.core.models.routes import Access, LocalModel, plan_routes
+from turnlog.core.prompt.documents import File
 from turnlog.core.prompt.images.load import Source
 from turnlog.core.prompt.intake import user_name
 from turnlog.core.runner.callbacks import Callbacks, Relay
@@ -95,13 +97,14 @@ class Agent:
 
         # Later, so that keys may enter the environment after the agent is made.
         def make_setup() -> Setup:
+            wishes = Wishes(given, thinking, has_tools=bool(toolset or mcp))
             routes = plan_routes(
-                [model, *_several(fallbacks)], access, models or {}, context_window
+                [model, *_several(fallbacks)], access, models or {}, context_window, wishes
             )
             options = ev.Options(
                 tuple(route.choice for route in routes.values()),
                 **{name: numbers[name] for name in RUN_LIMITS},
-                thinking=None if thinking == "off" else thinking,
+                thinking=thinking,
                 params=given,
                 approve_all=approve_all,
                 workspace=clean_text(str(folder)) if folder else None,
@@ -138,6 +141,7 @@ class Agent:
         *,
         session: str | None = None,
         images: Sequence[Source] = (),
+        files: Sequence[File] = (),
         history: Sequence[Mapping[str, Any]] | None = None,
         output_type: Any = None,
         context: Any = None,
@@ -148,7 +152,9 @@ class Agent:
         name = check_name(os.urandom(4).hex() if session is None else session)
         arguments = _arguments(name, callbacks, context, output_type, tags)
         async with self._host.runtime() as runtime:
-            return await runtime.run(name, prompt, _several(images), history, arguments)
+            return await runtime.run(
+                name, prompt, _several(images), _several(files), history, arguments
+            )
 
     def run_sync(self, prompt: str, **options: Any) -> RunResult:
         """`run`, for code that is not async, in a notebook too. Ctrl-C records an abort."""

@@ -125,6 +125,12 @@ class Log:
 
         return rebuild_request(self._db, session, call)
 
+    def raw_request(self, session: str, call: int | None = None) -> bytes:
+        """The body of that request, byte for byte. InputError unless it was sent directly."""
+        from turnlog.store.queries.requests import rebuild_body
+
+        return rebuild_body(self._db, session, call)
+
     def request_diff(self, session: str, call: int | None = None) -> "RequestDiff":
         """What changed since the request before, and which event changed it.
 

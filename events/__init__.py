@@ -4,11 +4,13 @@ from turnlog.events.base import Cause, Event, Phase, Record
 from turnlog.events.content import (
     Image,
     Message,
+    Parts,
     Section,
     SkippedImage,
     Thinking,
     ToolCall,
     ToolSpec,
+    Wire,
 )
 from turnlog.events.context import (
     CompactionFailed,
@@ -107,6 +109,7 @@ __all__ = [
     "Outcome",
     "OutputChecked",
     "Parent",
+    "Parts",
     "Patch",
     "Phase",
     "PromptBuilt",
@@ -131,4 +134,5 @@ __all__ = [
     "ToolProgressed",
     "ToolSpec",
     "ToolStarted",
+    "Wire",
 ]

@@ -20,6 +20,7 @@ Cause = Literal[
     "bad_request",
     "network",
     "stream_cut",
+    "no_answer",
     "aborted",
     "interrupted",
     "limit",

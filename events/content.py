@@ -4,18 +4,26 @@ from typing import Any, Literal
 
 from turnlog.events.base import Value
 
+Wire = Literal["chat", "anthropic", "responses", "gemini"]
+PDF = "application/pdf"
+
 
 class Image(Value, frozen=True):
-    """A reference to bytes that the database holds once."""
+    """A picture or a PDF, as a reference to bytes that the database holds once."""
 
     blob: str  # SHA-256 of the bytes, in hex
     media_type: str
     name: str = ""
 
+    @property
+    def is_document(self) -> bool:
+        return self.media_type == PDF
+
 
 class SkippedImage(Value, frozen=True):
     name: str
     reason: str
+    is_document: bool = False
 
 
 class ToolCall(Value, frozen=True):
@@ -34,6 +42,18 @@ class Thinking(Value, frozen=True):
     redacted: str = ""
 
 
+class Parts(Value, frozen=True):
+    """A reply as the provider's own items, in their order, for the model that wrote it.
+
+    What the reply's other fields hold is not here again. In place of its words, an item has their
+    offsets in the text or the reasoning. An item for a call or for thinking takes the next one.
+    """
+
+    protocol: Wire
+    items: tuple[dict[str, Any], ...] = ()
+    other: tuple[dict[str, Any], ...] = ()  # unknown events and fields, which are not sent back
+
+
 class Message(Value, frozen=True):
     role: Literal["user", "assistant", "tool"]
     text: str = ""
@@ -45,6 +65,8 @@ class Message(Value, frozen=True):
     call_id: str = ""  # which call a tool message answers
     is_error: bool = False
     unfinished: bool = False  # an imported reply that was aborted or failed
+    parts: Parts | None = None  # None: they follow from the other fields
+    paused: bool = False  # the provider goes on with it in the next reply
 
 
 class ToolSpec(Value, frozen=True):

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from turnlog.events.base import Cause, Event, Value
-from turnlog.events.content import Thinking, ToolCall
+from turnlog.events.content import Parts, Thinking, ToolCall
 
 
 class Tokens(Value, frozen=True):
@@ -30,6 +30,7 @@ class Rates(Value, frozen=True):
     cache_write: float | None = None
     cache_write_1h: float | None = None
     reasoning: float | None = None
+    search: float | None = None  # dollars for each, if the call made any
 
 
 class ModelRequested(Event, frozen=True):
@@ -68,6 +69,9 @@ class CallEnded(Event, frozen=True, kw_only=True):
     deltas: int = 0
     seal: str = ""
     first_token_ms: int | None = None
+    tier: str = ""  # of service, such as flex, unless it was the usual one
+    searches: int = 0  # that the provider made on the web
+    billed: bool = False  # the cost is the provider's own figure, and not from rates
 
 
 class ModelResponded(CallEnded, frozen=True):
@@ -78,6 +82,9 @@ class ModelResponded(CallEnded, frozen=True):
     thinking: tuple[Thinking, ...] = ()
     response_id: str = ""
     served_by: str = ""  # the model's name in the response
+    parts: Parts | None = None
+    # The request's size, where the usage adds the provider's inner steps to it. 0: unknown.
+    request_tokens: int | None = None
 
 
 class ModelFailed(CallEnded, frozen=True):
@@ -92,3 +99,4 @@ class ModelFailed(CallEnded, frozen=True):
     window: int | None = None  # the limit that an overflow names
     prompt_tokens: int | None = None  # the size that an overflow names
     thinking_levels: tuple[str, ...] = ()  # the levels that a refusal offers
+    demand: str = ""  # what a refusal says that requests need, as a trait of the model

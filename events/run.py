@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 from turnlog.events.base import Cause, Event, Value
+from turnlog.events.content import Wire
 
 
 class ModelChoice(Value, frozen=True):
@@ -16,6 +17,9 @@ class ModelChoice(Value, frozen=True):
     max_tokens: int | None = None  # sent when the user gave none, where the provider needs one
     vision: bool | None = None
     provider: str = ""  # what the name resolves to; empty if unknown
+    protocol: Wire | None = None  # that the direct transport speaks with it
+    traits: tuple[str, ...] = ()  # what its requests have to look like
+    levels: tuple[str, ...] = ()  # of thinking that it offers, lowest first; empty if unknown
 
 
 class Options(Value, frozen=True):

@@ -78,6 +78,10 @@ CAUSES: dict[ev.Cause, CauseWords] = {
         "the server could not be reached",
         "Check --api-base, any proxy, and that the server is up.",
     ),
+    "no_answer": CauseWords(
+        "the model's reply held no text and no usable tool call",
+        "If it is frequent, lower --thinking, simplify the tools, or add a --fallback.",
+    ),
     "stream_cut": CauseWords(
         "the stream broke off before the reply was complete",
         "If it is frequent, look for a proxy that closes long responses, or add a --fallback.",

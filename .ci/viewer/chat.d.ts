@@ -14,7 +14,10 @@ export type ChatMessage = {
   thinking_blocks?: Array<unknown>;
 };
 
-type ChatPart = { type: "text"; text: string } | { type: "image_url"; image_url: { url: string } };
+type ChatPart =
+  | { type: "text"; text: string }
+  | { type: "image_url"; image_url: { url: string } }
+  | { type: "file"; file: { filename: string; file_data: string } };
 
 export type ChatRequest = {
   model: string;

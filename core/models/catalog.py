@@ -5,9 +5,8 @@ Most of it comes from the table that litellm bundles, which is read without impo
 
 import math
 import mmap
-import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -69,6 +68,7 @@ class ModelSettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     cache_write: float | None = None
     context_window: int | None = None
     vision: bool | None = None
+    pdf: bool | None = None
 
     def __post_init__(self) -> None:
         for name, price in self.prices.items():
@@ -91,6 +91,20 @@ class ModelInfo:
     vision: bool | None
     marks_cache: bool  # its prompts are cached only where the request says so
     tiers: tuple[tuple[int, Rates], ...]  # rates for a prompt above so many tokens, ascending
+    pdf: bool | None = None
+    entry: Entry = field(default_factory=dict, compare=False, repr=False)
+    settings: ModelSettings = field(default_factory=ModelSettings)
+
+    @property
+    def has_own_prices(self) -> bool:
+        return self.settings.input is not None or self.settings.output is not None
+
+    @property
+    def search_fee(self) -> float | None:
+        """Dollars for one search of the web by the provider."""
+        fees = self.entry.get("search_context_cost_per_query") or {}
+        fee: float | None = fees.get("search_context_size_medium")
+        return fee
 
     @property
     def key_variables(self) -> tuple[str, ...]:
@@ -100,12 +114,14 @@ class ModelInfo:
     def priced(self) -> bool:
         return bool(self.tiers)
 
-    def price(self, tokens: Tokens) -> tuple[float, Rates] | None:
+    def price(self, tokens: Tokens, service: str = "") -> tuple[float, Rates] | None:
         """Dollars, and the rates used. A kind of token with no rate costs as its broader kind."""
         if not self.tiers:
             return None
-        passed = [rates for above, rates in self.tiers if tokens.prompt > above]
-        rates = passed[-1] if passed else self.tiers[0][1]
+        is_listed = f"{_RATE_KEYS['input']}_{service}" in self.entry
+        tiers = _tiers(self.entry, self.settings, f"_{service}") if is_listed else self.tiers
+        passed = [rates for above, rates in tiers if tokens.prompt > above]
+        rates = passed[-1] if passed else tiers[0][1]
         write = _first(rates.cache_write, rates.input)
         millionths = (
             tokens.input * rates.input
@@ -125,11 +141,6 @@ def provider_of(model: str) -> str:
     return _listed_provider(lookup(model)) or ("anthropic" if model.startswith("claude-") else "")
 
 
-def openai_base() -> str:
-    base = os.environ.get("OPENAI_BASE_URL") or os.environ.get("OPENAI_API_BASE")
-    return base or "https://api.openai.com/v1"
-
-
 @lru_cache(maxsize=256)
 def describe(model: str, settings: ModelSettings | None = None) -> ModelInfo:
     settings = settings or ModelSettings()
@@ -144,9 +155,11 @@ def describe(model: str, settings: ModelSettings | None = None) -> ModelInfo:
         max_tokens = min(max_tokens, max(1, window // 4)) if window else max_tokens
     vision = entry.get("supports_vision") if settings.vision is None else settings.vision
     marks_cache = provider == "anthropic" or (
-        "claude" in model and entry.get("supports_prompt_caching", False)
+        "claude" in model and entry.get("supports_prompt_caching", provider == "openrouter")
     )
-    return ModelInfo(provider, window, max_tokens, vision, marks_cache, _tiers(entry, settings))
+    pdf = entry.get("supports_pdf_input") if settings.pdf is None else settings.pdf
+    tiers = _tiers(entry, settings)
+    return ModelInfo(provider, window, max_tokens, vision, marks_cache, tiers, pdf, entry, settings)
 
 
 def rates_for(model: str, tokens: Tokens) -> Rates | None:
@@ -192,15 +205,30 @@ def _entry(model: str, provider: str) -> Entry:
     family = provider.removesuffix("_chat")
     if entry := lookup(f"{family}/{name}"):
         return entry
+    if provider == "openrouter" and "/" in name:  # which passes its makers' prices on
+        maker, _, name = name.partition("/")
+        name = name.replace(".", "-") if maker == "anthropic" else name
+        maker = "gemini" if maker == "google" else maker
+        return (
+            _entry(f"{maker}/{name}", maker) if maker in ("anthropic", "openai", "gemini") else {}
+        )
     entry = lookup(name)  # the same name from another provider may have another price
     return entry if _listed_provider(entry).removesuffix("_chat") == family else {}
 
 
-def _tiers(entry: Entry, settings: ModelSettings) -> tuple[tuple[int, Rates], ...]:
+def _tiers(
+    entry: Entry, settings: ModelSettings, service: str = ""
+) -> tuple[tuple[int, Rates], ...]:
+    """`service` is the ending of a service tier's keys, such as _flex."""
     flat = _listed_rates(entry)
+    if service:  # reasoning costs as output, unless this tier says otherwise
+        flat.pop("reasoning", None)
+        flat |= _listed_rates(entry, service)
     listed = {0: flat}
     for match in filter(None, map(_LONG_CONTEXT.fullmatch, entry)):
-        listed[int(match[2]) * 1000] = flat | _listed_rates(entry, match[1])
+        listed[int(match[2]) * 1000] = flat | (
+            _listed_rates(entry, match[1] + service) or _listed_rates(entry, match[1])
+        )
     for tier in entry.get("tiered_pricing") or ():
         if "range" in tier:
             listed[int(tier["range"][0])] = flat | _listed_rates(tier)

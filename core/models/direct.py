@@ -1,4 +1,4 @@
-"""OpenAI's chat stream over aiohttp. Providers' quirks are left to the litellm transport."""
+"""One HTTP client under every protocol. It sends the body that was rendered, as it is."""
 
 import asyncio
 import contextlib
@@ -7,24 +7,23 @@ from functools import lru_cache
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
-import msgspec
 from yarl import URL
 
-from turnlog.core.models.assembler import Assembler
-from turnlog.core.models.catalog import openai_base
+from turnlog.core.models.catalog import provider_of
 from turnlog.core.models.connections import open_pool
 from turnlog.core.models.errors import failures
 from turnlog.core.models.errors.classify import classify
-from turnlog.core.models.errors.failures import MAX_ERROR_BYTES, CallFailedError
-from turnlog.core.models.sse import ChatStream
+from turnlog.core.models.hosts import default_base
 from turnlog.core.models.transport import Endpoint
-from turnlog.events import ModelFailed, ModelResponded
+from turnlog.events import ModelFailed, ModelResponded, Wire
 from turnlog.events.deltas import Piece
-from turnlog.projections.requests.request import Request
+from turnlog.projections.protocols import protocol_named
+from turnlog.projections.protocols.reply import CallFailedError, StreamError
+from turnlog.projections.protocols.sse import MAX_ERROR_BYTES, EventStream
+from turnlog.projections.requests.request import Body
 
 _KEEP_ALIVE = 4.0  # seconds; uvicorn hangs up after five
 _LINGER = 0.1  # seconds to wait after [DONE] for the body's end, which frees the connection
-_FOR_LITELLM = {"drop_params", "additional_drop_params", "allowed_openai_params", "extra_body"}
 
 
 class DirectTransport:
@@ -40,69 +39,64 @@ class DirectTransport:
             await session.close()
 
     async def stream(
-        self, request: Request, endpoint: Endpoint
+        self, request: Body, endpoint: Endpoint
     ) -> AsyncGenerator[list[Piece] | ModelResponded | ModelFailed]:
-        assembler = Assembler()
-        failure = None
+        reader = protocol_named(request.protocol).reader()
+        base = endpoint.api_base or default_base(provider_of(request.model)) or ""
+        host, failure = _host_of(base), None
         try:
-            async with await self._post(request, endpoint) as response:
-                host = failures.host_of(str(response.url))
+            async with await self._post(request, base, endpoint) as response:
                 if response.status != 200:
                     raise CallFailedError(await _refusal(response, host))
-                events = ChatStream(assembler, host)
-                # If the connection breaks, the assembler knows whether the reply was whole.
-                with contextlib.suppress(aiohttp.ClientError, OSError):
-                    while not events.done and (data := await response.content.readany()):
+                events, content = EventStream(reader, host), response.content
+                try:
+                    while not reader.done and (data := await content.readany()):
                         events.feed(data)
-                        if pieces := assembler.take():
+                        if pieces := reader.take():
                             yield pieces
                     events.close()
-                    if not response.content.is_eof():
-                        await asyncio.wait_for(response.content.readany(), _LINGER)
+                    if not content.is_eof():
+                        await asyncio.wait_for(content.readany(), _LINGER)
+                except (aiohttp.ClientError, OSError):  # the reader knows if the reply was whole
+                    reader.broke_off()
+                except StreamError as error:
+                    failure = failures.of_stream(host, error, response.headers)
         except CallFailedError as error:
-            failure = failures.without_secrets(error.failure, endpoint)
-        if pieces := assembler.take(last=True):
+            failure = error.failure
+        if pieces := reader.take(last=True):
             yield pieces
-        yield assembler.ending(failure)
+        failure = failure and failures.without_secrets(failure, endpoint)
+        yield reader.ending(failure, follows_result=request.follows_result)
 
-    async def _post(self, request: Request, endpoint: Endpoint) -> aiohttp.ClientResponse:
+    async def _post(self, body: Body, base: str, endpoint: Endpoint) -> aiohttp.ClientResponse:
         self._session = self._session or open_pool(_KEEP_ALIVE)
-        base = endpoint.api_base or openai_base()
-        headers = {"content-type": "application/json"}
-        if endpoint.key:
-            headers["authorization"] = f"Bearer {endpoint.key}"
+        headers = protocol_named(body.protocol).headers(endpoint.key)
+        headers["content-type"] = "application/json"
         headers |= {name.lower(): value for name, value in endpoint.headers.items()}
         try:
-            url, proxy = _route(base)
+            url, proxy = _route(base, body.protocol, body.model)
             return await self._session.post(
-                url, data=_body(request), headers=headers, proxy=proxy, allow_redirects=False
+                url, data=body.data, headers=headers, proxy=proxy, allow_redirects=False
             )
         except (aiohttp.ClientConnectionError, aiohttp.ClientResponseError, OSError) as error:
-            raise CallFailedError(failures.unreachable(failures.host_of(base), error)) from None
+            raise CallFailedError(failures.unreachable(_host_of(base), error)) from None
         except (aiohttp.ClientError, ValueError):
             raise CallFailedError(failures.unsendable()) from None
 
 
+_host_of = lru_cache(maxsize=64)(failures.host_of)
+
+
 @lru_cache(maxsize=64)
-def _route(base: str) -> tuple[URL, str | None]:
+def _route(base: str, protocol: Wire, model: str) -> tuple[URL, str | None]:
     """The URL and its proxy. aiohttp's own `trust_env` costs a thread hop on every call."""
     url = URL(base)
     if url.scheme not in ("http", "https") or not url.host:
         raise aiohttp.InvalidURL(url)
-    path = url.path.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+    path, _, query = protocol_named(protocol).path(url.raw_path.rstrip("/"), model).partition("?")
     proxy = None if proxy_bypass(url.host) else getproxies().get(url.scheme)
-    return url.with_path(path, keep_query=True), proxy
-
-
-def _body(request: Request) -> bytes:
-    body = {"stream_options": {"include_usage": True}, **request.params}
-    body |= request.params.get("extra_body") or {}
-    body = {key: value for key, value in body.items() if key not in _FOR_LITELLM}
-    name = request.model.partition("/")[2] or request.model
-    body |= {"model": name.removeprefix("chat_completions/"), "messages": request.messages}
-    if request.tools is not None:
-        body["tools"] = request.tools
-    return msgspec.json.encode(body | {"stream": True})
+    url = url.with_path(path, encoded=True, keep_query=True)
+    return url.extend_query(query) if query else url, proxy
 
 
 async def _refusal(response: aiohttp.ClientResponse, host: str) -> ModelFailed:

@@ -11,18 +11,22 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from turnlog.core.models.catalog import ModelInfo, ModelSettings, describe
-from turnlog.core.models.registry import transport_name
+from turnlog.core.models.hosts import Wishes, is_hosted, protocol_for
+from turnlog.core.models.traits import levels_of, traits_of
 from turnlog.core.models.transport import Endpoint, Transport
 from turnlog.core.tools.environment import HIDDEN_VARIABLES
 from turnlog.events import ModelChoice
 from turnlog.events.errors import InputError
+from turnlog.projections.requests.request import Request
+
+_LOGIN = "sk-ant-oat"  # begins a token of Claude's that only litellm knows how to send
 
 # Set while planning routes that will never be called, as in a recording's check.
 KEYLESS = ContextVar("turnlog_keyless", default=False)
 
 
 @runtime_checkable
-class LocalModel(Transport, Protocol):
+class LocalModel(Transport[Request], Protocol):
     """A model that is its own transport, such as a scripted one."""
 
     name: str
@@ -45,7 +49,12 @@ class Route:
     choice: ModelChoice
     info: ModelInfo
     endpoints: Mapping[str | None, Endpoint]  # by the key's name
-    local: Transport | None = None
+    local: Transport[Request] | None = None
+
+    @property
+    def has_a_cost(self) -> bool:
+        """OpenRouter says what it bills for each call."""
+        return self.info.priced or "openrouter" in f"{self.choice.name} {self.choice.api_base}"
 
 
 def plan_routes(
@@ -53,6 +62,7 @@ def plan_routes(
     access: Access,
     settings: Mapping[str, ModelSettings],
     context_window: int | None,
+    wishes: Wishes,
 ) -> dict[str, Route]:
     routes: dict[str, Route] = {}
     for model in models:
@@ -64,24 +74,29 @@ def plan_routes(
             known = replace(known or ModelSettings(), context_window=context_window)
         info = describe(name, known)
         if not isinstance(model, str):
-            choice = ModelChoice(
-                name, None, "local", (), info.window, None, info.vision, info.provider
-            )
+            known_of_it = info.window, None, info.vision, info.provider
+            traits = ("pdf",) if info.pdf is not False else ()
+            choice = ModelChoice(name, None, "local", (), *known_of_it, traits=traits)
             routes[name] = Route(choice, info, {None: Endpoint()}, model)
             continue
         first = next(iter(routes.values())).info if routes else info
         given = access if info.provider == first.provider else Access()
-        transport = transport_name(name, given.api_base, given.transport)
+        protocol = protocol_for(name, given.api_base, given.transport, wishes)
         keys = _keys(name, info, given)
+        if given.transport == "auto" and any(key.startswith(_LOGIN) for key in keys.values()):
+            protocol = None
         choice = ModelChoice(
             name,
             given.api_base and _public_url(given.api_base),
-            transport,
+            "direct" if protocol else "litellm",
             tuple(keys),
             info.window,
             info.max_tokens,
             info.vision,
             info.provider,
+            protocol,
+            traits_of(name, info, protocol, hosted=is_hosted(info.provider, given.api_base)),
+            levels_of(name, info),
         )
         endpoints: dict[str | None, Endpoint] = {
             label: Endpoint(given.api_base, key, given.headers) for label, key in keys.items()

@@ -2,11 +2,12 @@
 
 from collections.abc import AsyncGenerator, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from turnlog.events import ModelFailed, ModelResponded
 from turnlog.events.deltas import Piece
-from turnlog.projections.requests.request import Request
+
+Sent = TypeVar("Sent", contravariant=True)  # a `Body` for the direct transport, else a `Request`
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,14 +19,14 @@ class Endpoint:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
-class Transport(Protocol):
+class Transport(Protocol[Sent]):
     """Makes one call. It never retries, never edits the history and keeps no deadline."""
 
     async def prepare(self) -> None:
         """Does slow one-time work, such as imports, before any call's clock starts."""
 
     def stream(
-        self, request: Request, endpoint: Endpoint
+        self, request: Sent, endpoint: Endpoint
     ) -> AsyncGenerator[list[Piece] | ModelResponded | ModelFailed]:
         """Yields the pieces of each network read, never an empty list, then exactly one ending.
 

@@ -30,7 +30,10 @@ def threshold(state: SessionState) -> int:
 
 def output_room(state: SessionState) -> int:
     """Some providers refuse a request whose input and output limit together pass the window."""
-    return max(state.window - state.context.tokens * 21 // 20, MIN_OUTPUT)
+    context, refusal = state.context, state.run.overflow
+    if refusal and refusal.prompt_tokens == context.tokens and state.run.policy >= 2:
+        return max(state.window - context.tokens, MIN_OUTPUT)  # the provider has counted it
+    return max(state.window - context.tokens * 21 // 20, MIN_OUTPUT)
 
 
 def summary_size(state: SessionState) -> int:

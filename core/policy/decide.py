@@ -17,7 +17,7 @@ from turnlog.core.policy.tooling import decide_approval, decide_tools
 from turnlog.projections.session.run import Backoff, Run
 from turnlog.projections.session.state import SessionState
 
-POLICY = 1  # raise it whenever the same state can lead to another decision
+POLICY = 2  # raise it whenever the same state can lead to another decision
 
 MAX_OUTPUT_RETRIES = 2
 MAX_BLANK_SUMMARIES = 2
@@ -43,7 +43,7 @@ def _preparing(state: SessionState) -> list[ev.Event]:
     run = state.run
     if run.answered and run.options.output_schema is not None and run.output_check is None:
         return []
-    steer = inbound.steering(state) if state.queue and run.has_input else None
+    steer = inbound.steering(state) if state.queue and run.has_input and not run.paused else None
     if run.answered and not steer and run.options.output_schema is None:
         return [_answered(run)]
     if run.stop:

@@ -10,8 +10,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from turnlog.core.policy import budget, compaction
-from turnlog.core.policy.repair import content, size
-from turnlog.core.policy.requests import best_key
+from turnlog.core.policy.repair import content, repairs, size
+from turnlog.core.policy.requests import best_key, nearest_levels
 from turnlog.events import AttemptStarted, Cause, Event, ModelFailed, RunFailed
 from turnlog.projections.session.run import Run
 from turnlog.projections.session.state import SessionState
@@ -20,8 +20,8 @@ MAX_BACKOFF = 30.0  # seconds
 MAX_RETRY_AFTER = 120.0  # a longer wait is a reason to fall back or fail
 MAX_OVERFLOW_COMPACTIONS = 3
 LAST_RESORT_TOKENS = 1000
-THINKING_LEVELS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
-TRANSIENT = ("rate_limit", "overloaded", "timeout", "network", "stream_cut", "unknown")
+USEFUL_OUTPUT = 256  # tokens
+TRANSIENT = ("rate_limit", "overloaded", "timeout", "network", "stream_cut", "no_answer", "unknown")
 
 Remedy = Callable[[SessionState, ModelFailed], list[Event]]
 
@@ -63,10 +63,10 @@ def rotate_key(state: SessionState, failure: ModelFailed) -> list[Event]:
 def lower_thinking(state: SessionState, failure: ModelFailed) -> list[Event]:
     """The nearest lower level on offer, else the nearest higher, else no level at all."""
     run = state.run
-    offered = [level for level in THINKING_LEVELS if level in failure.thinking_levels]
-    rank = THINKING_LEVELS.index(run.thinking) if run.thinking in THINKING_LEVELS else 0
-    lower = [level for level in reversed(offered) if THINKING_LEVELS.index(level) < rank]
-    for level in (*lower, *offered, None):
+    offered = failure.thinking_levels
+    if not offered and run.policy >= 2 and run.thinking in ("xhigh", "max"):
+        offered = ("high",)
+    for level in (*nearest_levels(run.thinking, offered), None):
         if level not in run.tried.thinking and state.phase != "compacting":
             return [attempt(run, "lower_thinking", failure.cause, thinking=level)]
     return []
@@ -85,17 +85,29 @@ def fall_back(state: SessionState, failure: ModelFailed) -> list[Event]:
 
 def drop_thinking(state: SessionState, failure: ModelFailed) -> list[Event]:
     """All else that makes a history invalid is repaired before each request."""
-    reason = "the provider refused the history"
-    repairs = content.without_thinking(state.context.entries, "refused_thinking", reason)
-    return _after_repairs(state, failure, "repair", [*repairs])
+    if failure.demand == "reasoning":
+        return []
+    entries, reason = state.context.entries, "the provider refused the history"
+    made = content.without_thinking(entries, "refused_thinking", reason)
+    made = made or content.without_parts(entries, "refused_parts", reason)
+    return _after_repairs(state, failure, "repair", [*made])
+
+
+def meet_demand(state: SessionState, failure: ModelFailed) -> list[Event]:
+    """The refusal said what this model needs. From now on, each request to it has that."""
+    if not state.run.tried.is_new_demand:
+        return []
+    if not failure.demand:  # the schema, which the next request leaves out
+        return go_on(state, failure)
+    return _after_repairs(state, failure, "repair", repairs(state))
 
 
 def drop_images(state: SessionState, failure: ModelFailed) -> list[Event]:
     """A refusal seldom says which image is bad, so those of the newest message go first."""
     holders = [entry for entry in state.context.entries if entry.message.images]
     suspects = holders if "repair" in state.run.tried.actions else holders[-1:]
-    repairs = content.without_images(suspects, "rejected_image", "the provider rejected it")
-    return _after_repairs(state, failure, "repair", [*repairs])
+    made = content.without_images(suspects, "rejected_image", "the provider rejected it")
+    return _after_repairs(state, failure, "repair", [*made])
 
 
 def compact(state: SessionState, failure: ModelFailed) -> list[Event]:
@@ -114,6 +126,15 @@ def fit_output(state: SessionState, failure: ModelFailed) -> list[Event]:
     return []
 
 
+def lower_output(state: SessionState, failure: ModelFailed) -> list[Event]:
+    """Nothing is left to compact, but the input leaves room for a shorter reply."""
+    asked = state.call.requested.params.get(budget.output_limit(state)[0])
+    can = state.run.policy >= 2 and state.known_window and state.phase != "compacting"
+    if can and isinstance(asked, int) and USEFUL_OUTPUT <= budget.output_room(state) < asked:
+        return go_on(state, failure)
+    return []
+
+
 def truncate(state: SessionState, failure: ModelFailed) -> list[Event]:
     if "truncate" in state.run.tried.actions:
         return []
@@ -126,11 +147,11 @@ def truncate(state: SessionState, failure: ModelFailed) -> list[Event]:
 
 
 def _after_repairs(
-    state: SessionState, failure: ModelFailed, action: str, repairs: list[Event]
+    state: SessionState, failure: ModelFailed, action: str, made: list[Event]
 ) -> list[Event]:
-    if not repairs or state.phase == "compacting":
+    if not made or state.phase == "compacting":
         return []
-    return [*repairs, attempt(state.run, action, failure.cause)]
+    return [*made, attempt(state.run, action, failure.cause)]
 
 
 LADDER: dict[Cause, tuple[Remedy, ...]] = {
@@ -141,6 +162,7 @@ LADDER: dict[Cause, tuple[Remedy, ...]] = {
     "timeout": (retry, fall_back),
     "network": (retry, fall_back),
     "stream_cut": (retry, fall_back),
+    "no_answer": (retry, fall_back),
     "unknown": (retry, fall_back),
     "thinking_unsupported": (lower_thinking, fall_back),
     "bad_transcript": (drop_thinking, fall_back),
@@ -148,7 +170,7 @@ LADDER: dict[Cause, tuple[Remedy, ...]] = {
     "model_not_found": (fall_back,),
     "content_filter": (fall_back,),
     "bad_request": (fall_back,),
-    "overflow": (fit_output, compact, truncate),
+    "overflow": (fit_output, compact, lower_output, truncate),
     "interrupted": (go_on,),
     "aborted": (),
     "limit": (),
@@ -158,7 +180,7 @@ LADDER: dict[Cause, tuple[Remedy, ...]] = {
 def remedy(state: SessionState, failure: ModelFailed) -> list[Event]:
     if not state.run.tried.keys:  # the model that failed has since been replaced, as by a resume
         return go_on(state, failure)
-    for rung in LADDER[failure.cause]:
+    for rung in (meet_demand, *LADDER[failure.cause]):
         if events := rung(state, failure):
             return events
     return []

@@ -8,11 +8,11 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from turnlog.core.models import signatures
-from turnlog.core.models.chunks import EXTRA_FIELDS
 from turnlog.core.prompt.images.load import load_images
 from turnlog.events import Message, Thinking, ToolCall
 from turnlog.events.errors import InputError
+from turnlog.projections.protocols.chat.chunks import EXTRA_FIELDS
+from turnlog.projections.protocols.gemini import signatures
 
 
 class _Url(msgspec.Struct):

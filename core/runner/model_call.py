@@ -2,17 +2,20 @@
 
 import asyncio
 from contextlib import aclosing
-
-from msgspec.structs import replace
+from typing import Any
 
 from turnlog.core.models.cooldown import cooling_keys
+from turnlog.core.models.pricing import priced
 from turnlog.core.models.registry import make_transport
 from turnlog.core.models.routes import Route
 from turnlog.core.models.transport import Transport
 from turnlog.core.runner.setup import Setup
 from turnlog.events import CallEnded, KeysCooling, ModelFailed
 from turnlog.events.errors import StoreError
+from turnlog.projections.protocols.writing import Blobs
 from turnlog.projections.requests import render
+from turnlog.projections.requests.request import Body, Request
+from turnlog.projections.session.state import SessionState
 from turnlog.store import read
 from turnlog.store.backend import Backend
 from turnlog.store.writing.appender import now
@@ -24,10 +27,10 @@ class ModelCaller:
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self._transports: dict[str, Transport] = {}
-        self._prepared: set[Transport] = set()
+        self._transports: dict[str, Transport[Any]] = {}
+        self._prepared: set[Transport[Any]] = set()
 
-    async def transport(self, route: Route) -> Transport:
+    async def transport(self, route: Route) -> Transport[Any]:
         if route.local:
             return route.local
         name = route.choice.transport or "litellm"
@@ -61,16 +64,14 @@ class ModelCaller:
             raise
         except Exception as error:
             ending = ModelFailed("unknown", f"{type(error).__name__}: {error}")
-        if ending.usage and (price := route.info.price(ending.usage)):
-            ending = replace(ending, cost=price[0], rates=price[1])
-        return call.closed_by(ending)
+        return call.closed_by(priced(ending, route.info))
 
     async def _stream(self, journal: Journal, route: Route) -> CallEnded:
         state = journal.state
         requested, patience = state.call.requested, state.run.options.idle_timeout
         keys = render.blob_keys(state.context)
         blobs = await self._backend.read(lambda db: read.blobs(db, keys)) if keys else None
-        request = render.request(state, requested, blobs)
+        request = render.request(state, requested, blobs) if route.local else _sent(state, blobs)
         transport = await self.transport(route)
         ending: CallEnded = ModelFailed("stream_cut", "the stream ended with no reply")
         items = transport.stream(request, route.endpoints[requested.key])
@@ -91,6 +92,14 @@ class ModelCaller:
         finally:
             silence.end()
         return ending
+
+
+def _sent(state: SessionState, blobs: Blobs | None) -> Request | Body:
+    requested, protocol = state.call.requested, state.run.model.protocol
+    if not (protocol and (data := render.body(state, requested, blobs))):
+        return render.request(state, requested, blobs)
+    follows_result = not requested.span and state.context.entries[-1].message.role == "tool"
+    return Body(requested.model, protocol, data, follows_result)
 
 
 class _Silence:

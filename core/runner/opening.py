@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from turnlog import events as ev
 from turnlog.core.policy import inbound
-from turnlog.core.policy.decide import POLICY
 from turnlog.core.prompt.history import History
 from turnlog.core.prompt.sections import build_sections, prompt_change
 from turnlog.core.runner import takeover
@@ -72,7 +71,7 @@ async def start_run(runner: Runner, prompt: Prompt | None, arguments: RunArgumen
     enclosing = ENCLOSING.get()
     started = ev.RunStarted(
         os.urandom(6).hex(),
-        POLICY,
+        setup.policy,
         replace(setup.options, output_schema=schema),
         "answer" if added else "compact",
         tuple(dict.fromkeys((*setup.tags, *map(str, arguments.tags)))),
@@ -108,7 +107,7 @@ async def resume_run(runner: Runner, verdict: Verdict, arguments: RunArguments) 
     await runner.attach(arguments.relay, arguments.context)
     schema = typed.schema if typed else state.run.options.output_schema
     runner.postponed = _prompt_change(runner, schema, None)
-    resumed = ev.RunResumed(POLICY, replace(setup.options, output_schema=schema))
+    resumed = ev.RunResumed(setup.policy, replace(setup.options, output_schema=schema))
     for event in filter(None, (resumed, cooling, decision)):
         runner.append(event)
     runner.took_over = True
@@ -122,7 +121,7 @@ async def close_run(runner: Runner, why: ev.RunStopping) -> None:
     if state.phase == "idle":
         return
     # As a resume, since whatever was in flight belonged to another owner.
-    runner.append(ev.RunResumed(POLICY, state.run.options))
+    runner.append(ev.RunResumed(runner.setup.policy, state.run.options))
     if not state.run.stop:
         runner.append(why)
     runner.took_over = True

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from turnlog.events import Cause, RunAborted, RunFailed, ToolCall
+from turnlog.events import Cause, RunAborted, RunFailed, SkippedImage, ToolCall
 from turnlog.events.errors import RunError
 from turnlog.projections.reply.stream import visible_text
 from turnlog.projections.session.state import SessionState
@@ -29,6 +29,7 @@ class RunResult(msgspec.Struct, frozen=True):
     output: Any = None  # the answer as `output_type`
     pending: tuple[ToolCall, ...] = ()  # the calls that wait for approval
     request: int | None = None  # the seq of their `approval.requested`
+    skipped: tuple[SkippedImage, ...] = ()  # the images and files that the model was not given
 
     def raise_for_status(self) -> None:
         """Raises RunError unless the run completed."""
@@ -65,4 +66,5 @@ def result_of(session: str, state: SessionState, output: Any = None) -> RunResul
         output if run.status == "completed" else None,
         tuple(state.batch.calls[i] for i in state.batch.asked) if state.phase == "waiting" else (),
         state.awaited_request,
+        run.skipped,
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from turnlog.core.models.routes import Route
+from turnlog.core.policy.decide import POLICY
 from turnlog.core.runner.callbacks import Callbacks
 from turnlog.core.settings import DEFAULTS, RUN_LIMITS
 from turnlog.core.tools.output import OutputType
@@ -37,6 +38,7 @@ class Setup:
     output_type: OutputType | None = None
     max_concurrent_runs: int = DEFAULTS["max_concurrent_runs"]
     debounce: float = DEFAULTS["debounce"]
+    policy: int = POLICY  # an earlier one only to meet a recording
 
     @classmethod
     def without_model(cls) -> Self:
@@ -56,7 +58,7 @@ class Setup:
                 raise InputError(f"{name} must be a number, not None")
         if not isinstance(self.system, str | None):
             raise InputError(f"system must be text, not {type(self.system).__name__}")
-        unpriced = [name for name, route in self.routes.items() if not route.info.priced]
+        unpriced = [name for name, route in self.routes.items() if not route.has_a_cost]
         if self.options.max_cost is not None and unpriced:
             raise InputError(
                 f"max_cost needs a price for {unpriced[0]}; set one under [models] in turnlog.toml"

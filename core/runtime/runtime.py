@@ -10,6 +10,7 @@ from typing import Any, cast
 
 from turnlog.core import diagnostics
 from turnlog.core.models.credentials import secrets_of
+from turnlog.core.prompt.documents import File
 from turnlog.core.prompt.history import read_history
 from turnlog.core.prompt.images.load import LoadedImages, Source
 from turnlog.core.prompt.intake import load_prompt
@@ -60,12 +61,14 @@ class Runtime:
         session: str,
         text: str,
         images: Sequence[Source],
+        files: Sequence[File],
         history: Sequence[Mapping[str, Any]] | None,
         arguments: RunArguments,
     ) -> RunResult:
         async with self.own(session) as runner:
             assert runner
-            loaded, model = await self._load(text, images), self.setup.options.models[0].name
+            text, loaded = await self._load(text, images, files)
+            model = self.setup.options.models[0].name
             past = await in_thread(partial(read_history, history, model)) if history else None
             prompt = Prompt(InputAdded(text, loaded.images, loaded.skipped), loaded.blobs, past)
             result = await start_run(runner, prompt, arguments)
@@ -88,7 +91,7 @@ class Runtime:
     async def send(
         self, session: str, text: str, images: Sequence[Source], mode: Mode, id: str | None
     ) -> bool:
-        loaded = await self._load(text, images)
+        text, loaded = await self._load(text, images)
         message = InputQueued(text, mode, id, loaded.images, loaded.skipped)
         stored = cast(InputQueued, storable(message, self._secrets)[0])
         cap = self.setup.options.max_queued
@@ -190,9 +193,11 @@ class Runtime:
         await self.background.follow_up(runner)
         return result
 
-    async def _load(self, text: str, images: Sequence[Source]) -> LoadedImages:
-        vision = self.setup.options.models[0].vision
-        return await load_prompt(text, images, self.setup.workspace, vision)
+    async def _load(
+        self, text: str, images: Sequence[Source], files: Sequence[File] = ()
+    ) -> tuple[str, LoadedImages]:
+        model = self.setup.options.models[0]
+        return await load_prompt(text, images, files, self.setup.workspace, model)
 
     async def _deliver(self, session: str) -> None:
         """Hands the session's messages to its run, if that is here."""

@@ -11,6 +11,7 @@ from turnlog.projections.diagnosis.tools import FailingTool, Loop, Tools
 from turnlog.projections.requests.excerpts import excerpt
 from turnlog.projections.session.state import SessionState
 from turnlog.projections.session.usage import Usage
+from turnlog.projections.session.wording import noun_for
 
 NOT_RECORDED = (
     "requests",
@@ -131,7 +132,7 @@ def _notices(state: SessionState, event: ev.Event) -> list[str]:
         case ev.OutputChecked(error) if error:
             return [f"the answer did not fit the schema: {excerpt(error)}"]
         case ev.InputAdded() | ev.ToolFinished():
-            return [f"image {i.name} was skipped: {i.reason}" for i in event.skipped_images]
+            return [f"{noun_for(i)} {i.name} was skipped: {i.reason}" for i in event.skipped_images]
         case ev.ApprovalDecided() if event.denied and not state.batch.inherited:
             names = ", ".join(state.batch.calls[index].name for index in event.denied)
             return [f"{event.by} denied {names}" + (f": {event.reason}" if event.reason else "")]

@@ -8,9 +8,9 @@ import msgspec
 
 from turnlog import events as ev
 from turnlog.projections import phrases
+from turnlog.projections.protocols.chat.request import chat_message
 from turnlog.projections.requests import render
 from turnlog.projections.requests.excerpts import message_text, tool_text
-from turnlog.projections.requests.renderers.v1 import chat_message
 from turnlog.projections.session.state import SessionState
 
 Part = Literal["model", "param", "system", "tool", "message"]

@@ -33,6 +33,9 @@ def message_text(message: dict[str, Any]) -> str:
 
 
 def _part_text(part: dict[str, Any]) -> str:
+    if "file" in part:
+        digest = sha256(part["file"]["file_data"].encode()).hexdigest()[:12]
+        return f"[document {part['file']['filename']} {digest}]"
     if "image_url" in part:
         return f"[image {sha256(part['image_url']['url'].encode()).hexdigest()[:12]}]"
     return str(part["text"])

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 from turnlog.events import ModelRequested
 from turnlog.events.errors import InputError
-from turnlog.projections.requests.renderers import v1
-from turnlog.projections.requests.request import Blobs, Request
+from turnlog.projections.protocols.writing import Blobs
+from turnlog.projections.requests.renderers import v1, v2
+from turnlog.projections.requests.request import Request
 from turnlog.projections.session.context import Context
 from turnlog.projections.session.state import SessionState
 
@@ -15,11 +16,13 @@ class Renderer(NamedTuple):
     since_policy: int  # runs of an earlier policy keep their renderer, and so still replay
     request: Callable[[SessionState, ModelRequested, Blobs | None], Request]
     digest: Callable[[SessionState, str, dict[str, Any], tuple[int, int] | None], str]
+    body: Callable[[SessionState, ModelRequested, Blobs | None], bytes | None]
 
 
 # By the version that `model.requested` names. Rows are only added.
 RENDERERS: dict[int, Renderer] = {
-    1: Renderer(1, v1.request, v1.digest),
+    1: Renderer(1, v1.request, v1.digest, v1.body),
+    2: Renderer(2, v2.request, v2.digest, v2.body),
 }
 
 
@@ -30,9 +33,18 @@ def version_for(policy: int) -> int:
 
 def request(state: SessionState, requested: ModelRequested, blobs: Blobs | None = None) -> Request:
     """The request that `requested` stands for, given the state just before or after it."""
+    return _renderer(state, requested).request(state, requested, blobs)
+
+
+def body(state: SessionState, requested: ModelRequested, blobs: Blobs | None) -> bytes | None:
+    """The bytes that were sent for it. None unless the direct transport sent them."""
+    return _renderer(state, requested).body(state, requested, blobs)
+
+
+def _renderer(state: SessionState, requested: ModelRequested) -> Renderer:
     if requested.renderer not in RENDERERS:
         raise InputError(f"a newer turnlog made the request at event {state.seq}; upgrade")
-    return RENDERERS[requested.renderer].request(state, requested, blobs)
+    return RENDERERS[requested.renderer]
 
 
 def digest(state: SessionState, requested: ModelRequested) -> str | None:

@@ -1,11 +1,19 @@
 """A request, as it is handed to a transport."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 
-Blobs = Mapping[str, bytes]  # images, by their key
+from turnlog.events import Wire
+
+
+class Body(msgspec.Struct, frozen=True):
+    """The bytes that the direct transport sends."""
+
+    model: str
+    protocol: Wire
+    data: bytes
+    follows_result: bool = False  # its last message is a tool's result
 
 
 class Request(msgspec.Struct, frozen=True):

@@ -55,9 +55,9 @@ class Context:
         # A failed call that left pieces of a tool call, until a repair records their omission.
         self.unfinished: int | None = None
         # The entries that a request already carried. Repairs need not look at them again, until
-        # the model or its window changes.
+        # the model, its window or its protocol changes.
         self.sent = 0
-        self.sent_to: tuple[str, int] | None = None
+        self.sent_to: object = None
         self.sent_call_ids: set[str] = set()
         self.rendered: dict[type, Rendered] = {}  # each renderer's work so far
 
@@ -98,9 +98,9 @@ class Context:
         self.measurement = Measurement()
         self.summary_id, self.grew_since_summary = seq, False
 
-    def mark_sent(self, target: tuple[str, int]) -> None:
+    def mark_sent(self, target: object) -> None:
         if target != self.sent_to:
-            self._forget_sent()
+            self.forget_sent()
         for entry in self.entries[self.sent :]:
             for call in entry.message.calls:
                 self.sent_call_ids.add(call.id)
@@ -124,10 +124,14 @@ class Context:
             case Cut(target, head, tail):
                 at = self.position(target)
                 message = self.entries[at].message
-                self._replace(at, replace(message, text=cut_text(message.text, head, tail)))
+                self._replace(
+                    at, replace(message, text=cut_text(message.text, head, tail), parts=None)
+                )
             case Patch(target):
                 at = self.position(target)
                 fields = {k: v for k, v in asdict(edit).items() if v is not None and k != "target"}
+                if fields.keys() & {"text", "reasoning", "thinking"}:  # which the parts point into
+                    fields["parts"] = None
                 self._replace(at, replace(self.entries[at].message, **fields))
 
     def position(self, entry_id: int) -> int:
@@ -170,9 +174,10 @@ class Context:
     def _shifted(self, at: int) -> None:
         self._changed(at)
         if at < self.sent:
-            self._forget_sent()
+            self.forget_sent()
 
-    def _forget_sent(self) -> None:
+    def forget_sent(self) -> None:
+        """So that repairs look at every message again."""
         self.sent = 0
         self.sent_call_ids.clear()
 
@@ -186,4 +191,6 @@ def _merged(first: Message, second: Message) -> Message:
         calls=first.calls + second.calls,
         thinking=first.thinking + second.thinking,
         model=second.model,
+        parts=None,
+        paused=second.paused,
     )

@@ -102,6 +102,7 @@ def input_added(state: State, event: ev.InputAdded, seq: int, time: int) -> None
     run = state.run
     run.has_input, run.answered, run.output_check = True, False, None
     run.output_retries += event.source == "output_check"
+    run.skipped += event.skipped_images
 
 
 def prompt_built(state: State, event: ev.PromptBuilt, seq: int, time: int) -> None:
@@ -122,7 +123,7 @@ def model_requested(state: State, event: ev.ModelRequested, seq: int, time: int)
     count_call(state.usage)
     count_call(state.run.usage)
     if event.span is None:
-        state.context.mark_sent((event.model, state.window))
+        state.context.mark_sent(state.addressee)
 
 
 def _end_call(state: State, event: ev.CallEnded) -> ModelCall:
@@ -148,14 +149,17 @@ def model_responded(state: State, event: ev.ModelResponded, seq: int, time: int)
         else:
             state.compaction.blank_replies += 1
         return
-    if event.usage:
-        context.measurement = Measurement(event.usage.prompt, context.estimate)
-    reply = ev.Message(
-        "assistant", event.text, (), event.calls, event.reasoning, event.thinking, requested.model
-    )
+    if event.usage and event.request_tokens != 0:
+        size = event.request_tokens or event.usage.prompt
+        context.measurement = Measurement(size, context.estimate)
+    paused = event.finish == "pause_turn" and not event.calls and run.policy >= 2
+    said = event.text, (), event.calls, event.reasoning, event.thinking, requested.model
+    reply = ev.Message("assistant", *said, parts=event.parts, paused=paused)
     context.add(seq, reply)
     run.turns += 1
-    run.text, run.answered, run.cut_off = event.text, not event.calls, event.finish == "length"
+    run.text = "\n\n".join(filter(None, (run.text, event.text))) if run.paused else event.text
+    run.answered, run.paused = not (event.calls or paused), paused
+    run.cut_off = event.finish == "length"
     run.tried, run.overflow, run.compacted = Tried(), None, False
     if event.calls:
         state.last_batch = Batch(seq, event.calls, run.cut_off)
@@ -164,11 +168,15 @@ def model_responded(state: State, event: ev.ModelResponded, seq: int, time: int)
 def model_failed(state: State, event: ev.ModelFailed, seq: int, time: int) -> None:
     requested = _end_call(state, event).requested
     run = state.run
-    run.failure = event
+    run.failure, run.tried.is_new_demand = event, False
     run.tried.keys[requested.key] = event
     run.tried.thinking.add(run.thinking)
     if event.calls:
         state.context.unfinished = seq
+    if demand := event.demand or _refused_schema(run, requested, event):
+        run.tried.is_new_demand = demand not in state.demands
+        state.learnt_demands.setdefault(run.model.name, set()).add(demand)
+        state.context.forget_sent()
     if event.cause != "overflow":
         return
     if event.window and (state.known_window is None or event.window < state.known_window):
@@ -180,6 +188,12 @@ def model_failed(state: State, event: ev.ModelFailed, seq: int, time: int) -> No
         run.overflow = event
         if event.prompt_tokens:
             state.context.measurement = Measurement(event.prompt_tokens, state.context.estimate)
+
+
+def _refused_schema(run: Run, requested: ev.ModelRequested, event: ev.ModelFailed) -> str:
+    """Servers word this in too many ways, so any refusal counts against a schema that we added."""
+    is_ours = "response_format" in requested.params and "response_format" not in run.options.params
+    return "no_schema" if is_ours and event.cause == "bad_request" else ""
 
 
 def approval_requested(state: State, event: ev.ApprovalRequested, seq: int, time: int) -> None:

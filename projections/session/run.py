@@ -16,6 +16,7 @@ from turnlog.events import (
     RunFailed,
     RunStarted,
     RunStopping,
+    SkippedImage,
 )
 from turnlog.projections.session.usage import Usage
 
@@ -36,6 +37,7 @@ class Tried(Struct):
     keys: dict[str | None, ModelFailed] = {}  # how each last failed
     thinking: set[str | None] = set()
     actions: set[str] = set()
+    is_new_demand: bool = False  # the last refusal taught something about the model
 
 
 class Backoff(NamedTuple):
@@ -62,6 +64,8 @@ class Run(Struct):
     text: str = ""  # of the last reply
     answered: bool = False  # the last reply called no tool, and no input has come since
     cut_off: bool = False  # the last reply reached the output limit
+    paused: bool = False  # the provider wants the last reply back, to go on with it
+    skipped: tuple[SkippedImage, ...] = ()  # attachments that the model did not get
     cost_unknown: bool = False
     recent_batches: deque[bytes] = field(default_factory=deque)  # a digest of each
     output_check: OutputChecked | None = None

@@ -1,6 +1,6 @@
 """A session's state, which `folds.apply` makes from its events."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TypeVar
 
 from turnlog.events import ModelChoice, ModelDelta, Phase
@@ -30,6 +30,7 @@ class SessionState:
         self.held: set[int] = set()  # those in the queue that were to steer an aborted run
         self.delivered: list[Queued] = []  # by the last input
         self.learnt_windows: dict[ModelChoice, int] = {}
+        self.learnt_demands: dict[str, set[str]] = {}  # by model
         # The latest of each. It stays after its end, a compaction only until the run goes on.
         self.last_run: Run | None = None
         self.last_call: ModelCall | None = None
@@ -75,8 +76,21 @@ class SessionState:
         return self.learnt_windows.get(model, model.window) if self.learnt_windows else model.window
 
     @property
+    def demands(self) -> Collection[str]:
+        """The current model's traits, and what its refusals have added to them."""
+        model = self.run.model
+        learnt = self.learnt_demands.get(model.name)
+        return {*model.traits, *learnt} if learnt else model.traits
+
+    @property
     def window(self) -> int:
         return self.known_window or ASSUMED_WINDOW
+
+    @property
+    def addressee(self) -> tuple[str, int, str | None]:
+        """All that repairs depend on, besides the messages."""
+        model = self.run.model
+        return model.name, self.window, model.protocol
 
     def stream(self, deltas: Sequence[Delta]) -> None:
         """Folds consecutive deltas with one trigger."""

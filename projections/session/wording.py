@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from turnlog.events import Message
+from turnlog.events import Image, Message, SkippedImage
 
 SUMMARY_HEADING = "[Summary of the conversation so far]\n"
 EMPTY_RESULT = "(no output)"
@@ -27,6 +27,10 @@ def cut_text(text: str, head: int, tail: int) -> str:
     return f"{text[:head]}\n[... {omitted} characters cut ...]\n{text[len(text) - tail :]}"
 
 
+def noun_for(image: Image | SkippedImage) -> str:
+    return "document" if image.is_document else "image"
+
+
 def transcript(messages: Iterable[Message]) -> str:
     """Messages as plain text, which can be split anywhere and has no calls to pair."""
     lines = []
@@ -36,7 +40,7 @@ def transcript(messages: Iterable[Message]) -> str:
             lines.append(f"[tool {'error' if message.is_error else 'result'}] {result}")
         elif message.text:
             lines.append(f"[{message.role}] {message.text}")
-        lines += [f"[image] {image.name}" for image in message.images]
+        lines += [f"[{noun_for(image)}] {image.name}" for image in message.images]
         lines += [f"[tool call] {call.name} {call.arguments}" for call in message.calls]
     return "\n".join(lines)
 

@@ -5,8 +5,9 @@ from typing import Any
 import msgspec
 
 from turnlog.events import Message, Phase
-from turnlog.projections.requests.renderers.v1 import chat_message, chat_messages
-from turnlog.projections.requests.request import Blobs
+from turnlog.projections.protocols.chat.request import chat_message
+from turnlog.projections.protocols.writing import Blobs
+from turnlog.projections.requests.renderers.v1 import chat_messages
 from turnlog.projections.session.state import SessionState
 from turnlog.projections.session.work import Batch
 

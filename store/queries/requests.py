@@ -20,13 +20,27 @@ class _Call(NamedTuple):
 
 def rebuild_request(db: Database, name: str, call: int | None) -> dict[str, Any]:
     """The request of that number, or the last. It must match the digest that was logged."""
+    state, blobs = _state_at(db, name, call)
+    return render.request(state, state.call.requested, blobs).as_dict()
+
+
+def rebuild_body(db: Database, name: str, call: int | None) -> bytes:
+    """The same, as the bytes that were sent."""
+    state, blobs = _state_at(db, name, call)
+    if (body := render.body(state, state.call.requested, blobs)) is None:
+        sender = "litellm" if state.run.model.transport == "litellm" else "a model in Python"
+        raise InputError(f"the body of call {state.calls} is unknown, since {sender} took it")
+    return body
+
+
+def _state_at(db: Database, name: str, call: int | None) -> tuple[SessionState, dict[str, bytes]]:
     session = read.get_session(db, name)
     state = read.fold(db, session, _calls_up_to(db, session, call)[-1].seq)
     sent = state.call.requested
     if render.digest(state, sent) not in (sent.digest, None):
         problem = "the events before it do not give the request that was sent"
         raise DamagedLogError(name, state.seq, problem)
-    return render.request(state, sent, read.blobs(db, render.blob_keys(state.context))).as_dict()
+    return state, read.blobs(db, render.blob_keys(state.context))
 
 
 def diff_request(db: Database, name: str, call: int | None) -> RequestDiff:

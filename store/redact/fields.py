@@ -23,9 +23,9 @@ _STRUCTURE: Fields = {
     ev.InputQueued: ("for_run",),
     ev.Options: ("thinking",),
     ev.AttemptStarted: ("thinking",),
-    ev.ModelChoice: ("transport", "provider"),
+    ev.ModelChoice: ("transport", "provider", "traits", "levels"),
     ev.ModelRequested: ("digest",),
-    ev.CallEnded: ("seal", "raw_usage", "finish", "thinking_levels"),
+    ev.CallEnded: ("seal", "raw_usage", "finish", "thinking_levels", "tier", "demand"),
     ev.Image: ("blob", "media_type"),
     ev.Section: ("name",),
     ev.RepairApplied: ("rule",),
@@ -109,6 +109,9 @@ class Rewriter:
         # A signature is void once its text has changed, and could confirm a guess of it.
         if changes.keys() & {"reasoning", "thinking"} and getattr(old, "thinking", None):
             changes["thinking"] = ()
+        # Parts point into the text, and their encrypted items may hold what was removed.
+        if changes.keys() - {"response_id"} and getattr(old, "parts", None):
+            changes["parts"] = None
         if changes.get("output_schema") == {}:
             changes["output_schema"] = None
         changed = replace(old, **changes) if changes else old

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -11,6 +11,8 @@ from msgspec.structs import replace
 from turnlog import events as ev
 from turnlog.events import codec
 from turnlog.events.deltas import Piece
+
+S = TypeVar("S", bound=msgspec.Struct)
 
 TELLING = 8  # characters: so much of a secret is masked where the rest of it was cut off
 
@@ -61,7 +63,7 @@ class Mask:
     def cut_off_reply(self, reply: ev.CallEnded) -> ev.CallEnded:
         calls = tuple(_with_arguments(call, self.cut_off(call.arguments)) for call in reply.calls)
         text, reasoning = self.cut_off(reply.text), self.cut_off(reply.reasoning)
-        return replace(reply, text=text, reasoning=reasoning, calls=calls)
+        return _changed(reply, {"text": text, "reasoning": reasoning, "calls": calls})
 
     def event(self, event: ev.Event, data: bytes) -> ev.Event:
         """Takes its JSON too. Gives the very same event if no secret is in it."""
@@ -91,7 +93,7 @@ class Mask:
         fields = {name: self._value(getattr(value, name)) for name in value.__struct_fields__}
         if name := _SHORTENED.get(type(value)):
             fields[name] = self._around_cuts(fields[name])
-        return replace(value, **fields)
+        return _changed(value, fields)
 
     def _around_cuts(self, text: str) -> str:
         parts = _CUT.split(text)
@@ -167,6 +169,14 @@ class Streams:
         """What was held back of that text."""
         tail = self.held.pop(number, "")
         return self.mask.cut_off(tail) if cut_off else self.mask.text(tail)
+
+
+def _changed(value: S, fields: dict[str, Any]) -> S:
+    """A reply's parts point into its text and reasoning, and so go if those change."""
+    moved = (fields[n] != getattr(value, n) for n in ("text", "reasoning") if n in fields)
+    if getattr(value, "parts", None) and any(moved):
+        fields["parts"] = None
+    return replace(value, **fields)
 
 
 def _with_arguments(call: ev.ToolCall, arguments: str) -> ev.ToolCall:

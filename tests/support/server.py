@@ -2,7 +2,7 @@
 
     script = [Call("add", {"a": 1}), Error(429), Reply(["It is ", "1."], usage=Usage(9, 2))]
     with ScriptedServer(script) as server:
-        ...  # call openai/NAME or anthropic/NAME, with server.url as the API base
+        ...  # call one of MODELS, with server.url as the API base
     assert server.refused == []
 
 A script is a list of replies, or a function (sync or async) from the request's body to a reply.
@@ -22,12 +22,10 @@ from aiohttp import web
 from support import strict
 from support.replies import (
     COUNTED,
-    AnthropicWire,
     Call,
     Error,
     Hangup,
     Hold,
-    OpenAIWire,
     Raw,
     Reply,
     Usage,
@@ -35,8 +33,10 @@ from support.replies import (
     signature,
     sse,
 )
+from support.wires import AnthropicWire, GeminiWire, OpenAIWire, ResponsesWire
 
 __all__ = [
+    "MODELS",
     "Call",
     "Error",
     "Hangup",
@@ -52,6 +52,23 @@ __all__ = [
 ]
 
 
+# A model for each protocol.
+MODELS = {
+    "chat": "openai/test-model",
+    "anthropic": "anthropic/test-model",
+    "responses": "openai/responses/test-model",
+    "gemini": "gemini/gemini-3-test",
+}
+# By the end of the path: how to answer, how to read the history, and what else is refused.
+WIRES = {
+    "/chat/completions": (OpenAIWire, strict.openai_turns, lambda body, model: ()),
+    "/messages": (AnthropicWire, strict.anthropic_turns, strict.anthropic_problems),
+    "/responses": (ResponsesWire, strict.responses_turns, strict.responses_problems),
+    ":streamGenerateContent": (GeminiWire, strict.gemini_turns, strict.gemini_problems),
+}
+_OTHER = OpenAIWire, lambda body: (), None  # such a path needs Raw
+
+
 @dataclass
 class Received:
     path: str
@@ -59,6 +76,8 @@ class Received:
     headers: dict  # names in lower case
     tokens: int  # the prompt's size, as the window counts it
     client_port: int
+    data: bytes
+    query: str
 
     @property
     def messages(self):
@@ -67,7 +86,7 @@ class Received:
     @property
     def key(self):
         bearer = self.headers.get("authorization", "").removeprefix("Bearer ")
-        return self.headers.get("x-api-key") or bearer or None
+        return self.headers.get("x-api-key") or self.headers.get("x-goog-api-key") or bearer or None
 
 
 class ScriptedServer:
@@ -110,9 +129,10 @@ class ScriptedServer:
 
     async def _handle(self, request):
         body = json.loads(await request.read())
-        anthropic = request.path.endswith("/messages")
+        answer, *rules = next((w for end, w in WIRES.items() if request.path.endswith(end)), _OTHER)
+        model = body.get("model") or request.path.rpartition("/")[2].partition(":")[0]
         try:
-            reply, tokens = await self._choose(request, body, anthropic)
+            reply, tokens = await self._choose(request, body, model, *rules)
         except Exception as crash:  # a faulty script fails its test, when the server closes
             self._crashes.append(crash)
             reply, tokens = Error(400, f"the script raised {crash!r}"), 0
@@ -133,7 +153,7 @@ class ScriptedServer:
             if isinstance(reply, Raw):
                 await write(response, reply.writes, reply.delay)
             else:
-                wire = (AnthropicWire if anthropic else OpenAIWire)(body, len(self.requests))
+                wire = answer(body, model, len(self.requests))
                 await self._stream(request, response, wire, reply, tokens)
         except ConnectionError:
             pass
@@ -141,18 +161,20 @@ class ScriptedServer:
             self.open_streams -= 1
         return response
 
-    async def _choose(self, request, body, anthropic):
-        is_known = anthropic or request.path.endswith("/chat/completions")  # others need Raw
-        read = strict.anthropic_turns if anthropic else strict.openai_turns
-        turns = list(read(body)) if is_known else []
+    async def _choose(self, request, body, model, read, own_problems):
+        anthropic, turns = request.path.endswith("/messages"), list(read(body))
         tokens = strict.count_tokens(body, turns)
         headers = {name.lower(): value for name, value in request.headers.items()}
         port = request.protocol.peername[1]
-        self.requests.append(Received(request.path, body, headers, tokens, port))
-        if self.strict and is_known and (problem := next(strict.problems(body, turns), None)):
-            self.refused.append(problem)
-            return invalid_request(problem), tokens
-        reserved = body.get("max_tokens") or body.get("max_completion_tokens") or 0
+        exact = await request.read(), request.query_string
+        self.requests.append(Received(request.path, body, headers, tokens, port, *exact))
+        if self.strict and own_problems:
+            for problem in *strict.problems(body, model, turns), *own_problems(body, model):
+                self.refused.append(problem)
+                return invalid_request(problem), tokens
+        given = body | body.get("generationConfig", {})
+        limits = "max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens"
+        reserved = next(filter(None, map(given.get, limits)), 0)
         if self.window and tokens + reserved > self.window:
             self.overflows += 1
             return overflow(anthropic, tokens, reserved, self.window), tokens

@@ -22,7 +22,7 @@ def script():
     faults = {1: Error(429, "Rate limit reached"), 2: Reply(["Now ", "the"], cut=True)}
 
     def answer(body):
-        done = max(map(int, re.findall(r"parcel-(\d)", str(body["messages"]))), default=0)
+        done = max(map(int, re.findall(r"parcel-(\d)", str(body))), default=0)
         if "tools" not in body:
             return Reply(["Sent up to ", f"parcel-{done}."])
         if done in faults:
@@ -31,12 +31,12 @@ def script():
             return Reply(["All ", "sent."])
         parcel = {"parcel": f"parcel-{done + 1}"}
         calls = [Call("ship", parcel, id="call_0"), Call("track", parcel, id="call_1")]
-        return Reply(["Next ", "one."], calls=calls)
+        return Reply(["Next ", "one."], calls=calls, reasoning="Hm.", signed=True)
 
     return answer
 
 
-def agent(db, url, ledger):
+def agent(db, url, ledger, model="openai/test-model"):
     def note(line):
         with open(ledger, "a") as file:
             file.write(f"{line}\n")
@@ -54,7 +54,7 @@ def agent(db, url, ledger):
         return "on its way " * 80
 
     options = {"api_base": url, "context_window": 1000, "retry_delay": 0}
-    return turnlog.Agent("openai/test-model", db=db, tools=[ship, track], **options)
+    return turnlog.Agent(model, db=db, tools=[ship, track], **options)
 
 
 if __name__ == "__main__":

@@ -8,11 +8,12 @@ from support.replies import signature
 
 CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 IMAGE_TOKENS = 100
+UNSIGNED = "skip_thought_signature_validator"
 
 
 @dataclass
 class Turn:
-    """A message from either wire."""
+    """A message from any wire."""
 
     role: str
     parts: list = field(default_factory=list)  # text and images
@@ -58,6 +59,91 @@ def anthropic_turns(body):
             yield turn
 
 
+def responses_turns(body):
+    if body.get("instructions"):
+        yield Turn("system", parts_of(body["instructions"]))
+    reply = None
+    for item in body["input"]:
+        kind = item.get("type", "message")
+        if kind == "function_call_output" or item.get("role") in ("user", "system", "developer"):
+            yield from filter(None, [reply])
+            reply, parts = None, _plain(parts_of(item.get("output", item.get("content"))))
+            yield Turn(item.get("role", "tool"), parts, answers=item.get("call_id"))
+            continue
+        reply = reply or Turn("assistant")
+        if kind == "function_call":
+            reply.calls.append((item["call_id"], item["name"], item["arguments"]))
+        elif kind == "reasoning":
+            text = "".join(part["text"] for part in item["summary"])
+            reply.thinking.append({"thinking": text, "signature": item.get("encrypted_content")})
+        else:
+            reply.parts += _plain(parts_of(item.get("content"))) if kind == "message" else [item]
+    yield from filter(None, [reply])
+
+
+def gemini_turns(body):
+    """A call with no id is known by its place."""
+    if system := body.get("systemInstruction") or body.get("system_instruction"):
+        yield Turn("system", _plain(system["parts"]))
+    for at, content in enumerate(body["contents"]):
+        turn = Turn("assistant" if content["role"] == "model" else "user")
+        results = [
+            part["functionResponse"] for part in content["parts"] if "functionResponse" in part
+        ]
+        for number, result in enumerate(results):
+            said = parts_of("".join(map(str, result["response"].values())))
+            yield Turn("tool", said, answers=result.get("id", f"at-{at - 1}-{number}"))
+        for part in content["parts"]:
+            if call := part.get("functionCall"):
+                call_id = call.get("id", f"at-{at}-{len(turn.calls)}")
+                turn.calls.append((call_id, call["name"], json.dumps(call.get("args", {}))))
+            elif not (part.get("thought") or "functionResponse" in part):
+                turn.parts += _plain([part])
+            if part.get("thoughtSignature", UNSIGNED) != UNSIGNED:
+                turn.thinking.append({"signature": part["thoughtSignature"]})
+        if turn.parts or not results:
+            yield turn
+
+
+def _plain(parts):
+    return [
+        {"type": "text", "text": p["text"]} if "text" in p else {"type": "other"} for p in parts
+    ]
+
+
+def anthropic_problems(body, model):
+    budget = (body.get("thinking") or {}).get("budget_tokens")
+    if not body.get("max_tokens"):
+        yield "max_tokens: Field required"
+    elif budget is not None and not 1024 <= budget < body["max_tokens"]:
+        yield "`max_tokens` must be greater than `thinking.budget_tokens`, which is at least 1024"
+    if json.dumps(body).count('"cache_control":') > 4:
+        yield "A maximum of 4 blocks with cache_control may be provided."
+    for message in body["messages"]:
+        if any(block.get("text") == "" for block in parts_of(message["content"])):
+            yield "messages: text content blocks must be non-empty"
+
+
+def responses_problems(body, model):
+    if any("function" in tool for tool in body.get("tools") or ()):
+        yield "Missing required parameter: 'tools[0].name'."
+    for item, following in zip(body["input"], [*body["input"][1:], {"role": "user"}], strict=True):
+        if item.get("type") == "reasoning" and following.get("role") == "user":
+            yield "Item of type 'reasoning' was provided without its required following item."
+
+
+def gemini_problems(body, model):
+    for content, following in zip(body["contents"], [*body["contents"][1:], None], strict=True):
+        calls = [part for part in content["parts"] if "functionCall" in part]
+        if calls and "gemini-3" in model and "thoughtSignature" not in calls[0]:
+            yield "Function call is missing a thought_signature in functionCall parts."
+        names = [
+            p.get("functionResponse", {}).get("name") for p in (following or {}).get("parts", ())
+        ]
+        if calls and names != [call["functionCall"]["name"] for call in calls]:
+            yield "Please ensure that the number of function response parts is that of the calls."
+
+
 def is_object(arguments):
     try:
         return isinstance(json.loads(arguments), dict)
@@ -71,7 +157,7 @@ def has_nul(value):
     return any(map(has_nul, value)) if isinstance(value, list) else "\0" in str(value)
 
 
-def problems(body, turns):
+def problems(body, model, turns):
     """Yields what is wrong with a request, in words like a provider's."""
     if has_nul(body):
         yield "messages: content must not contain NUL characters"
@@ -79,7 +165,7 @@ def problems(body, turns):
         yield 'messages: first message must use the "user" role'
     seen, waiting, previous = set(), set(), None
     for number, turn in enumerate([*turns, Turn("end")]):
-        for problem in message_problems(turn, body["model"]):
+        for problem in message_problems(turn, model):
             yield f"messages.{number}: {problem}"
         if turn.role == previous and turn.role in ("user", "assistant"):
             yield f'messages.{number}: roles must alternate between "user" and "assistant"'

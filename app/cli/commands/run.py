@@ -34,12 +34,16 @@ def read_prompt(prompt: str) -> str:
 @click.argument("prompt")
 @session_option
 @click.option("--image", "images", metavar="FILE", multiple=True, help="Attach it. Repeatable.")
+@click.option(
+    "--file", "files", metavar="PATH", multiple=True, help="Attach a PDF or text. Repeatable."
+)
 @agent_options
 @_quiet
 def run_(
     prompt: str,
     session: str | None,
     images: tuple[str, ...],
+    files: tuple[str, ...],
     quiet: bool,
     db: str | None,
     as_json: bool,
@@ -59,7 +63,8 @@ def run_(
     typed = bool(settings.get("output_schema"))
     job = Job(settings, session, Hints.of(db, options, settings), as_json, quiet, typed)
     agent = job.agent()
-    return job.finish(partial(agent.run, read_prompt(prompt), session=session, images=images))
+    text = read_prompt(prompt)
+    return job.finish(partial(agent.run, text, session=session, images=images, files=files))
 
 
 @command("resume")

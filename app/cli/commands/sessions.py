@@ -9,6 +9,7 @@ from turnlog.cli.commands.base import command
 from turnlog.cli.config.database import database, fold, open_log
 from turnlog.cli.output import console, print_json, warn
 from turnlog.cli.text.plain import counted, one_line
+from turnlog.events.errors import InputError
 
 LISTED = 40
 _FULL = click.option("--full", is_flag=True, help="Do not shorten long texts.")
@@ -122,15 +123,21 @@ def log_(
 @click.argument("session")
 @click.option("--call", type=int, metavar="N", help="Which request, from 1. Default: the last.")
 @click.option("--diff", is_flag=True, help="What changed since the request before, and why.")
+@click.option("--raw", is_flag=True, help="Write the body that was sent, byte for byte.")
 @_FULL
 def request_(
-    session: str, call: int | None, diff: bool, full: bool, db: str | None, as_json: bool
+    session: str, call: int | None, diff: bool, raw: bool, full: bool, db: str | None, as_json: bool
 ) -> None:
     """Show a request as the model got it; in full with --full or --json."""
+    if raw and diff:
+        raise InputError("give --raw or --diff, not both")
     with open_log(db) as log:
-        found = log.request_diff(session, call) if diff else log.request(session, call)
+        ask = log.raw_request if raw else log.request_diff if diff else log.request
+        found = ask(session, call)
         if any(log.events(session, types="log.redacted")):
             warn("content of this session was redacted, so this may not be all that was sent")
+    if isinstance(found, bytes):
+        return click.echo(found, nl=False)
     if as_json:
         return print_json(found)
     from turnlog.cli.text.sessions.messages import block, change_lines, message_block

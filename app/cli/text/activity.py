@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from turnlog import events as ev
 from turnlog.cli.text.plain import counted, duration, harmless, one_line
 from turnlog.projections import phrases
+from turnlog.projections.session.wording import noun_for
 
 WIDTH = 100
 
@@ -90,7 +91,9 @@ def _lines(event: ev.Event) -> Iterator[Line]:
             yield Line(one_line(f"» {event.text}", WIDTH), "green")
     if isinstance(event, ev.InputAdded | ev.InputQueued | ev.ToolFinished):
         for image in event.skipped_images:
-            yield Line(one_line(f"image {image.name} is left out: {image.reason}"), "dim")
+            yield Line(
+                one_line(f"{noun_for(image)} {image.name} is left out: {image.reason}"), "dim"
+            )
 
 
 def _arguments(text: str) -> dict[str, Any] | None:

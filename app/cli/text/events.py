@@ -11,6 +11,7 @@ from turnlog import events as ev
 from turnlog.cli.text.plain import counted, dollars, one_line
 from turnlog.cli.text.styles import styled
 from turnlog.projections import phrases
+from turnlog.projections.session.wording import noun_for
 
 _FAMILY_STYLES = {"run": "bold", "input": "cyan", "model": "green", "tool": "yellow"}
 _FAILURES = (ev.ModelFailed, ev.CompactionFailed, ev.RunFailed, ev.RunAborted)
@@ -37,7 +38,7 @@ def describe(event: ev.Event) -> str:
         case ev.RunResumed():
             return f"with {', '.join(model.name for model in event.options.models)}"
         case ev.InputAdded() | ev.InputQueued():
-            return event.text + "".join(f" [image {image.name}]" for image in event.images)
+            return event.text + "".join(f" [{noun_for(i)} {i.name}]" for i in event.images)
         case ev.PromptBuilt():
             named = {"sections": event.sections, "tools": event.tools}
             listed = {k: ", ".join(p.name for p in v) for k, v in named.items() if v is not None}

@@ -97,7 +97,8 @@ class Recording:
 
         def as_recorded() -> Setup:
             model = RecordedModel(stage.comparison, answer)
-            return stage.guarded(answered_by(model, plan(), choices, script), lambda: playback)
+            setup = answered_by(model, plan(), choices, script, turn.started.policy)
+            return stage.guarded(setup, lambda: playback)
 
         window = options.get("context_window")
         choices = [replace(c, window=window or c.window) for c in turn.started.options.models]
@@ -109,8 +110,11 @@ class Recording:
         steers = [ev.InputQueued(steer.text, "steer", None, steer.images) for steer in turn.steers]
         self._append(options["db"], steers)
         if prompt := turn.prompt:
-            images = script.raw(prompt.images)
-            result = await agent.run(prompt.text, session=session, images=images, **given)
+            images = script.raw(image for image in prompt.images if not image.is_document)
+            files = script.raw(image for image in prompt.images if image.is_document)
+            result = await agent.run(
+                prompt.text, session=session, images=images, files=files, **given
+            )
         elif turn.exchanges:
             result = await agent.compact(session)
         else:

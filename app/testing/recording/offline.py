@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from turnlog.core.models.catalog import ModelInfo, ModelSettings, describe
 from turnlog.core.models.routes import Route
 from turnlog.core.models.transport import Endpoint
+from turnlog.core.policy.decide import POLICY
 from turnlog.core.runner.setup import Setup
 from turnlog.events import ModelChoice
 from turnlog.testing.recording.model import RecordedModel
@@ -21,7 +22,11 @@ def prices(script: Script | None, model: str) -> ModelSettings | None:
 
 
 def answered_by(
-    model: RecordedModel, setup: Setup, choices: Sequence[ModelChoice], script: Script | None
+    model: RecordedModel,
+    setup: Setup,
+    choices: Sequence[ModelChoice],
+    script: Script | None,
+    policy: int,
 ) -> Setup:
     """Keys' names, windows and output limits shape decisions, so `choices` are the recorded."""
 
@@ -34,7 +39,7 @@ def answered_by(
         for c in choices
     }
     options = replace(setup.options, models=tuple(choices), retry_delay=0)
-    return dataclasses.replace(setup, routes=routes, options=options)
+    return dataclasses.replace(setup, routes=routes, options=options, policy=min(policy, POLICY))
 
 
 def unattended(setup: Setup) -> Setup:

@@ -141,7 +141,8 @@ class _SubAgent:
         like = next(iter(alike or self._unplayed()), None)
         choices = (like.turn.started if like else setup).options.models
         model = RecordedModel(stage.comparison, self._answer)
-        setup = answered_by(model, unattended(setup), choices, like.script if like else None)
+        script, policy = (like.script, like.turn.started.policy) if like else (None, setup.policy)
+        setup = answered_by(model, unattended(setup), choices, script, policy)
         return _SubRuntime(stage.guarded(setup, self._playing), backend, self)
 
     def finish(self) -> None:

@@ -125,6 +125,13 @@ _STATUSES: dict[int | None, tuple[Cause, _Rules]] = {
 }
 
 
+def demand_of(reply: Reply) -> str:
+    """What a refusal says that requests to this model need, if it says so."""
+    if reply.status in (401, 402, 403, 429):
+        return ""
+    return next((name for name, said in wording.DEMANDS.items() if reply.says(*said)), "")
+
+
 def cause_of(reply: Reply) -> Cause:
     if exact := _look_up(_EXACT_CODES, reply.codes):
         return exact

@@ -12,7 +12,7 @@ def classify(
     """Never raises, whatever the body. No status means an error event inside a 200 stream."""
     # Most runs never fail, and need not wait for these patterns to compile.
     from turnlog.core.models.errors import figures
-    from turnlog.core.models.errors.causes import cause_of
+    from turnlog.core.models.errors.causes import cause_of, demand_of
     from turnlog.core.models.errors.reply import read_reply
 
     headers = {name.lower(): value for name, value in headers.items()}
@@ -29,4 +29,5 @@ def classify(
         window=window,
         prompt_tokens=prompt_tokens,
         thinking_levels=figures.offered_levels(reply) if cause == "thinking_unsupported" else (),
+        demand=demand_of(reply),
     )

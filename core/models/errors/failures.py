@@ -3,6 +3,7 @@
 import os
 import re
 import ssl
+from collections.abc import Mapping
 from urllib.parse import unquote, urlsplit
 
 from msgspec.structs import replace
@@ -11,16 +12,10 @@ from turnlog.core.models.errors.classify import classify
 from turnlog.core.models.transport import Endpoint
 from turnlog.events import ModelFailed
 from turnlog.events.codec import clean_text
+from turnlog.projections.protocols.reply import ErrorEvent, NotAStream, StreamError
+from turnlog.projections.protocols.sse import MAX_ERROR_BYTES
 
-MAX_ERROR_BYTES = 64 * 1024
 _SHORTEST_SECRET = 8  # a shorter one is a placeholder, and would match ordinary words
-
-
-class CallFailedError(Exception):
-    """Ends a call from deep inside a transport. It never leaves the transport."""
-
-    def __init__(self, failure: ModelFailed) -> None:
-        self.failure = failure
 
 
 def host_of(url: str) -> str:
@@ -49,10 +44,6 @@ def unsendable() -> ModelFailed:
     return ModelFailed("bad_request", message, permanent=True)
 
 
-def too_large(limit: int, what: str) -> ModelFailed:
-    return ModelFailed("limit", f"the reply passed the limit of {limit:,} {what}", permanent=True)
-
-
 def redirected(host: str, status: int) -> ModelFailed:
     message = f"{host} answered with a redirect, which is never followed; check the API base"
     return ModelFailed("bad_request", message, status, permanent=True)
@@ -67,6 +58,13 @@ def not_a_stream(host: str, body: str) -> ModelFailed:
 
 def malformed(host: str, chunk: str) -> ModelFailed:
     return ModelFailed("stream_cut", f"{host} sent a chunk that cannot be read: {excerpt(chunk)}")
+
+
+def of_stream(host: str, error: StreamError, headers: Mapping[str, str]) -> ModelFailed:
+    text = error.data[:MAX_ERROR_BYTES].decode(errors="replace")
+    if isinstance(error, ErrorEvent):
+        return classify(None, text, headers)
+    return not_a_stream(host, text) if isinstance(error, NotAStream) else malformed(host, text)
 
 
 def without_secrets(failure: ModelFailed, endpoint: Endpoint) -> ModelFailed:

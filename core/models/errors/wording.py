@@ -183,3 +183,25 @@ BAD_REQUEST = (
     r"(?:unsupported|unknown|unrecognized|invalid) (?:parameter|request|argument)",
     r"chat template|requires --|failed to (?:parse|deserialize)|not implemented",
 )
+
+# Refusals that name their remedy, by the trait that the model turns out to have.
+DEMANDS = {
+    "reply_after_results": (
+        r"role user after role tool|user (?:message )?(?:can ?not|must not) follow.{0,12}tool",
+        r"after (?:a )?tool (?:message|result|response)s?.{0,30}assistant",
+    ),
+    "reasoning": (
+        r"reasoning_content.{0,60}(?:passed back|missing|required|(?:not|cannot) be empty)",
+        r"missing (?:required )?(?:field:? )?reasoning_content",
+    ),
+    "no_reasoning": (
+        r"reasoning_(?:content|details).{0,80}(?:unsupported|not (?:permitted|supported|allowed))",
+        r"(?:remove the|unknown field|unrecognized \w+|extra_forbidden).{0,80}reasoning_content",
+    ),
+    "short_ids": (r"tool call id.{0,100}length of 9",),
+    "no_pdf": (
+        r"(?:not support|unsupported|invalid|not (?:a )?valid|could not|unable to).{0,40}"
+        r"(?:\bpdfs?\b|\bdocuments?\b|file (?:input|content|type|data)|content(?:\[\])?[. ]type)",
+        r"(?:\bpdfs?\b|file (?:input|content)s?).{0,40}(?:not (?:valid|supported)|unsupported)",
+    ),
+}

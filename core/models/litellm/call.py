@@ -7,13 +7,9 @@ import litellm
 import msgspec
 import openai
 
-from turnlog.core.models import signatures
-from turnlog.core.models.assembler import GAVE_UP
 from turnlog.core.models.catalog import describe
-from turnlog.core.models.chunks import Chunk
 from turnlog.core.models.errors import failures
 from turnlog.core.models.errors.classify import classify
-from turnlog.core.models.errors.failures import CallFailedError
 from turnlog.core.models.litellm import tuning
 from turnlog.core.models.litellm.chunks import KeptChunks, chunk_of
 from turnlog.core.models.litellm.client import Network, client_for
@@ -21,6 +17,10 @@ from turnlog.core.models.litellm.quiet import quietly
 from turnlog.core.models.litellm.tap import NO_KEY, Tap
 from turnlog.core.models.transport import Endpoint
 from turnlog.events import ModelFailed
+from turnlog.projections.protocols.chat.chunks import Chunk
+from turnlog.projections.protocols.chat.stream import GAVE_UP
+from turnlog.projections.protocols.gemini import signatures
+from turnlog.projections.protocols.reply import CallFailedError
 from turnlog.projections.requests.request import Request
 
 _NO_DEADLINE = 7 * 24 * 3600.0  # the runner keeps the deadlines, and None means litellm's own
@@ -61,6 +61,15 @@ class Call:
         if self._stream is not None:
             with quietly():
                 await self._stream.aclose()
+
+    @property
+    def details(self) -> list[dict[str, Any]]:
+        """OpenRouter's `reasoning_details`, of which litellm drops some."""
+        return self._tap.details
+
+    @property
+    def tier(self) -> str:
+        return self._tap.tier
 
     def finish(self) -> str | None:
         if self._tap.is_chat:

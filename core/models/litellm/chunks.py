@@ -5,11 +5,17 @@ from typing import Any
 import msgspec
 from litellm.litellm_core_utils.streaming_chunk_builder_utils import ChunkProcessor
 
-from turnlog.core.models import signatures
-from turnlog.core.models.chunks import CallFragment, Choice, Chunk, Delta, ThinkingFragment
-from turnlog.core.models.errors import failures
 from turnlog.core.models.litellm.tap import Tap
-from turnlog.core.models.sse import MAX_STREAM_LINES
+from turnlog.projections.protocols.chat.chunks import (
+    CallFragment,
+    Choice,
+    Chunk,
+    Delta,
+    ThinkingFragment,
+)
+from turnlog.projections.protocols.gemini import signatures
+from turnlog.projections.protocols.reply import too_large
+from turnlog.projections.protocols.sse import MAX_STREAM_LINES
 
 MAX_KEPT_CHUNKS = 250_000  # of some 4 KB each
 _ENDS = 16  # how many chunks are kept at each end of a reply
@@ -31,7 +37,7 @@ class KeptChunks(list[Any]):
         self._count += 1
         limit = MAX_KEPT_CHUNKS if self.whole else MAX_STREAM_LINES
         if self._count > limit:
-            raise self._tap.fail(failures.too_large(limit, "chunks"))
+            raise self._tap.fail(too_large(limit, "chunks"))
         if self.whole:
             super().append(chunk)
         self._ends.append(chunk)

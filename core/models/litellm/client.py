@@ -10,8 +10,8 @@ from litellm.constants import AIOHTTP_KEEPALIVE_TIMEOUT, openai_compatible_provi
 from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler, get_ssl_configuration
 from litellm.llms.openai_like.json_loader import JSONProviderRegistry
 
-from turnlog.core.models.catalog import openai_base
 from turnlog.core.models.connections import open_pool
+from turnlog.core.models.hosts import default_base
 from turnlog.core.models.litellm.quiet import quietly
 from turnlog.core.models.litellm.tap import NO_KEY, Tap
 
@@ -51,7 +51,7 @@ def client_for(arguments: dict[str, Any], tap: Tap) -> object:
         return AsyncHTTPHandler(client=http, follow_redirects=False)
     base = base or api_base
     if provider == "openai":
-        base = base or openai_base()
+        base = base or default_base(provider)
     elif not base:  # the SDK would default to OpenAI, and send it this provider's key
         return None
     key = found_key or key or NO_KEY

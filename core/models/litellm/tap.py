@@ -11,9 +11,9 @@ import msgspec
 
 from turnlog.core.models.errors import failures
 from turnlog.core.models.errors.classify import classify
-from turnlog.core.models.errors.failures import MAX_ERROR_BYTES, CallFailedError
-from turnlog.core.models.sse import UNREADABLE, Lines
 from turnlog.events import ModelFailed
+from turnlog.projections.protocols.reply import UNREADABLE, CallFailedError, too_large
+from turnlog.projections.protocols.sse import MAX_ERROR_BYTES, Lines
 
 NO_KEY = "turnlog-has-no-key"  # litellm demands a key; this one never leaves
 MAX_STREAM_BYTES = 256 * 2**20  # litellm may keep any of them, also those that it never passes on
@@ -28,7 +28,12 @@ _COUNTS: dict[Count, re.Pattern[bytes]] = {
 _LONGEST_COUNT = 100  # bytes
 
 
+class _Delta(msgspec.Struct, gc=False):
+    reasoning_details: list[dict[str, Any]] | None = None
+
+
 class _Choice(msgspec.Struct, gc=False):
+    delta: _Delta | None = None
     finish_reason: str | None = None
 
 
@@ -36,6 +41,7 @@ class _Event(msgspec.Struct, gc=False):
     choices: list[_Choice] | None = None
     usage: dict[str, Any] | None = None
     error: Any = None
+    service_tier: str | None = None
 
 
 _decode = msgspec.json.Decoder(_Event).decode
@@ -49,6 +55,8 @@ class Tap(httpx.AsyncBaseTransport):
         self.is_chat = False  # OpenAI's form, so the next two are the provider's own
         self.finish: str | None = None
         self.usage: dict[str, Any] | None = None
+        self.tier = ""
+        self.details: list[dict[str, Any]] = []
         self._unreadable: str | None = None
         self._other_body = b""  # the start of a body that is no event stream
         self._counts: set[Count] = set()
@@ -125,7 +133,7 @@ class Tap(httpx.AsyncBaseTransport):
         try:
             async for data in response.aiter_bytes():
                 if (size := size + len(data)) > MAX_STREAM_BYTES:
-                    raise CallFailedError(failures.too_large(MAX_STREAM_BYTES, "bytes"))
+                    raise CallFailedError(too_large(MAX_STREAM_BYTES, "bytes"))
                 self._note_counts(data)
                 for line in lines.feed(data):
                     if line.startswith(b"data:"):
@@ -164,8 +172,9 @@ class Tap(httpx.AsyncBaseTransport):
             self.fail(classify(None, data[:MAX_ERROR_BYTES].decode(errors="replace")))
         if event.choices is not None:
             self.is_chat = True
-            self.usage = event.usage or self.usage
+            self.usage, self.tier = event.usage or self.usage, event.service_tier or self.tier
             for choice in event.choices:
+                self.details += (choice.delta and choice.delta.reasoning_details) or ()
                 self.finish = choice.finish_reason or self.finish
 
 

@@ -3,12 +3,12 @@
 from collections.abc import AsyncGenerator
 from typing import TYPE_CHECKING
 
-from turnlog.core.models.assembler import Assembler
 from turnlog.core.models.errors import failures
 from turnlog.core.models.litellm import loading
 from turnlog.core.models.transport import Endpoint
 from turnlog.events import ModelFailed, ModelResponded
 from turnlog.events.deltas import Piece
+from turnlog.projections.protocols.chat.stream import ChatReader
 from turnlog.projections.requests.request import Request
 
 if TYPE_CHECKING:
@@ -35,20 +35,23 @@ class LitellmTransport:
         from turnlog.core.models.litellm.client import Network
 
         self._network = self._network or Network()
-        call, assembler = Call(self._network), Assembler()
+        call, reader = Call(self._network), ChatReader()
         error = None
         try:
             await call.start(request, endpoint)
             while (chunk := await call.read()) is not None:
-                assembler.add(chunk)
-                if pieces := assembler.take():
+                reader.add(chunk)
+                if pieces := reader.take():
                     yield pieces
+            for detail in call.details:
+                reader.add_detail(detail)
         except Exception as raised:
             error = raised
         finally:
             await call.close()
-        assembler.finish, assembler.usage = call.finish(), call.usage()
+        reader.finish, reader.usage, reader.tier = call.finish(), call.usage(), call.tier
         failure = call.failure(error)
-        if pieces := assembler.take(last=True):
+        if pieces := reader.take(last=True):
             yield pieces
-        yield assembler.ending(failure and failures.without_secrets(failure, endpoint))
+        failure = failure and failures.without_secrets(failure, endpoint)
+        yield reader.ending(failure)

@@ -17,7 +17,9 @@ _NOT_IN_A_NAME = re.compile(r"[^A-Za-z0-9_-]")
 
 
 def call_ids(scope: Scope) -> Iterator[RepairApplied]:
-    well_formed = _MISTRAL_ID if scope.state.run.model.name.startswith("mistral/") else _ID
+    state = scope.state
+    wants_short = state.run.model.name.startswith("mistral/") or "short_ids" in state.demands
+    well_formed = _MISTRAL_ID if wants_short else _ID
     seen: set[str] = set()
 
     def is_free(call_id: str) -> bool:

@@ -1,12 +1,15 @@
 """Messages hold only what this model can take."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
 from turnlog.core.policy.repair.scope import Scope, batches
-from turnlog.events import Drop, Edit, Insert, Message, Patch, RepairApplied
+from turnlog.events import Drop, Edit, Image, Insert, Message, Patch, RepairApplied
 from turnlog.projections.session.context import Entry
+from turnlog.projections.session.wording import noun_for
+
+NO_REASONING = "(no reasoning)"  # stands in where a model demands some
 
 
 def _repair(rule: str, reason: str, edits: Iterable[Edit]) -> list[RepairApplied]:
@@ -28,13 +31,28 @@ def empty_messages(scope: Scope) -> list[RepairApplied]:
 
 
 def _is_empty(message: Message) -> bool:
+    if message.paused and message.parts and message.parts.items:
+        return False
     return not (message.role == "tool" or message.calls or message.images or message.text.strip())
 
 
 def foreign_thinking(scope: Scope) -> list[RepairApplied]:
     model = scope.state.run.model.name
     foreign = [entry for entry in scope.entries if entry.message.model != model]
+    if foreign and "reasoning" in scope.state.demands:
+        foreign = [entry for entry in foreign if entry.message.reasoning != NO_REASONING]
     return without_thinking(foreign, "foreign_thinking", "another model wrote this reasoning")
+
+
+def foreign_parts(scope: Scope) -> list[RepairApplied]:
+    model = scope.state.run.model.name
+    foreign = [entry for entry in scope.entries if entry.message.model != model]
+    return without_parts(foreign, "foreign_parts", "another model gets a reply's text and calls")
+
+
+def without_parts(entries: Iterable[Entry], rule: str, reason: str) -> list[RepairApplied]:
+    holders = [entry for entry in entries if entry.message.parts and entry.message.parts.items]
+    return _repair(rule, reason, (Patch(entry.id, thinking=()) for entry in holders))
 
 
 def without_thinking(entries: Iterable[Entry], rule: str, reason: str) -> list[RepairApplied]:
@@ -51,20 +69,33 @@ def without_thinking(entries: Iterable[Entry], rule: str, reason: str) -> list[R
 def unseen_images(scope: Scope) -> list[RepairApplied]:
     if scope.state.run.model.vision is not False:
         return []
-    return without_images(scope.entries, "no_vision", "the model cannot see images")
+    reason = "the model cannot see images"
+    return without_images(scope.entries, "no_vision", reason, lambda image: not image.is_document)
 
 
-def without_images(entries: Iterable[Entry], rule: str, reason: str) -> list[RepairApplied]:
+def unread_documents(scope: Scope) -> list[RepairApplied]:
+    state = scope.state
+    if not state.context.images or ("pdf" in state.demands and "no_pdf" not in state.demands):
+        return []
+    reason = "the model does not take PDFs"
+    return without_images(scope.entries, "no_pdf", reason, lambda image: image.is_document)
+
+
+def without_images(
+    entries: Iterable[Entry], rule: str, reason: str, goes: Callable[[Image], bool] = bool
+) -> list[RepairApplied]:
     edits = []
     for entry in entries:
-        if images := entry.message.images:
-            notes = [f"[image {image.name} left out: {reason}]" for image in images]
-            edits.append(Patch(entry.id, "\n".join([entry.message.text, *notes]).strip(), ()))
+        images = entry.message.images
+        if notes := [f"[{noun_for(i)} {i.name} left out: {reason}]" for i in images if goes(i)]:
+            kept = tuple(image for image in images if not goes(image))
+            edits.append(Patch(entry.id, "\n".join([entry.message.text, *notes]).strip(), kept))
     return _repair(rule, reason, edits)
 
 
 def tool_images(scope: Scope) -> Iterator[RepairApplied]:
-    if not scope.state.context.images:
+    state = scope.state
+    if not state.context.images or state.run.model.protocol in ("anthropic", "responses"):
         return
     for _, results in batches(scope.entries):
         if holders := [result for result in results if result.message.images]:

@@ -10,7 +10,8 @@ def consecutive_turns(scope: Scope) -> Iterator[RepairApplied]:
     first = scope.previous
     for entry in scope.entries:
         role = entry.message.role
-        if first and role == first.message.role and role != "tool":
+        goes_on = first and first.message.paused and first.message.parts
+        if first and role == first.message.role and role != "tool" and not goes_on:
             reason = f"two {role} messages in a row"
             yield RepairApplied("consecutive_turns", reason, (Merge(entry.id, first.id),))
         else:

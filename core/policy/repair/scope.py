@@ -16,7 +16,7 @@ class Scope(NamedTuple):
 
 def unsent(state: SessionState) -> Scope:
     context = state.context
-    if context.sent and context.sent_to == (state.run.model.name, state.window):
+    if context.sent and context.sent_to == state.addressee:
         sent = context.sent
         return Scope(
             state, context.entries[sent:], context.entries[sent - 1], context.sent_call_ids

@@ -1,10 +1,12 @@
 """The parts of OpenAI's chunks that turnlog reads. litellm gives every provider this form."""
 
-from typing import Any
+from functools import partial
+from typing import Any, Literal
 
 import msgspec
 
 from turnlog.events import Tokens
+from turnlog.projections.protocols.reply import count_at
 
 # Where Gemini's thought signatures travel: from Google's own endpoint, and from litellm.
 EXTRA_FIELDS = ("extra_content", "provider_specific_fields")
@@ -33,13 +35,15 @@ class ThinkingFragment(_Wire):
     data: str | None = None  # a redacted block
 
 
-class Delta(_Wire):
-    content: str | None = None
+class Delta(_Wire, forbid_unknown_fields=True):  # so that the reader notices them
+    content: str | list[str | dict[str, Any]] | None = None
     refusal: str | None = None
     reasoning_content: str | None = None
     reasoning: str | None = None
     tool_calls: list[CallFragment] | None = None
     thinking_blocks: list[ThinkingFragment] | None = None
+    reasoning_details: list[dict[str, Any]] | None = None
+    role: str | None = None
 
 
 class Choice(_Wire):
@@ -55,20 +59,35 @@ class Chunk(_Wire):
     choices: list[Choice] | None = None
     usage: dict[str, Any] | None = None
     error: Any = None
+    service_tier: str | None = None
+
+
+class _Text(_Wire, forbid_unknown_fields=True):
+    content: str
+    role: str | None = None
+    refusal: None = None
+    reasoning: None = None
+    reasoning_content: None = None
+    tool_calls: None = None
+
+
+class _TextChoice(_Wire):
+    delta: _Text
+    index: Literal[0] | None = None
+    finish_reason: None = None
+
+
+class TextChunk(_Wire):
+    """A chunk that holds nothing but text."""
+
+    choices: tuple[_TextChoice]
+    usage: None = None
+    error: None = None
 
 
 def tokens_of(usage: dict[str, Any]) -> Tokens | None:
     """Splits overlapping counts into disjoint ones. None if they say nothing."""
-
-    def count(*paths: str) -> int:
-        for path in paths:
-            value: Any = usage
-            for key in path.split("."):
-                value = value.get(key) if isinstance(value, dict) else None
-            if isinstance(value, int | float) and 0 < value < 2**40:
-                return int(value)
-        return 0
-
+    count = partial(count_at, usage)
     prompt = count("prompt_tokens")
     read = count("prompt_tokens_details.cached_tokens", "prompt_cache_hit_tokens")
     written = count(

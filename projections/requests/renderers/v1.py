@@ -1,14 +1,15 @@
 """Renderer 1: OpenAI's chat form."""
 
-import base64
 from hashlib import sha256
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 
-from turnlog.events import Image, Message, ModelRequested, Thinking, ToolSpec
-from turnlog.projections.requests.request import Blobs, Request
+from turnlog.events import ModelRequested
+from turnlog.projections.protocols.chat.request import chat_message, chat_system, chat_tool
+from turnlog.projections.protocols.writing import FOR_LITELLM, Blobs, own_name, sendable
+from turnlog.projections.requests.request import Request
 from turnlog.projections.session import wording
 from turnlog.projections.session.context import Context
 from turnlog.projections.session.state import SessionState
@@ -25,8 +26,8 @@ class _Work:
         self.prompt_changed(context)
 
     def prompt_changed(self, context: Context) -> None:
-        tools = [_tool(spec) for spec in context.tools.values()]
-        self.system = [Raw(_encode(message)) for message in _system(context)]
+        tools = [chat_tool(spec) for spec in context.tools.values()]
+        self.system = [Raw(_encode(message)) for message in chat_system(context.system)]
         self.tools = Raw(_encode(tools)) if tools else None
         self.prompt_digest = sha256(_encode((self.system, self.tools))).digest()
 
@@ -68,63 +69,27 @@ def digest(
 
 def chat_messages(context: Context, blobs: Blobs | None = None) -> list[dict[str, Any]]:
     """The system prompt and the messages, in OpenAI's chat form."""
-    return _system(context) + [chat_message(entry.message, blobs) for entry in context.entries]
+    return chat_system(context.system) + [
+        chat_message(entry.message, blobs) for entry in context.entries
+    ]
 
 
-def chat_message(message: Message, blobs: Blobs | None = None) -> dict[str, Any]:
-    """Without its bytes in `blobs`, an image's URL is its key."""
-    text = _sendable(message.text)
-    if message.role == "tool":
-        content = text if text.strip() else wording.EMPTY_RESULT
-        return {"role": "tool", "tool_call_id": message.call_id, "content": content}
-    if message.role == "user":
-        if not message.images:
-            return {"role": "user", "content": text}
-        parts: list[dict[str, Any]] = [{"type": "text", "text": text}] if text.strip() else []
-        return {"role": "user", "content": parts + [_image(i, blobs) for i in message.images]}
-    reply: dict[str, Any] = {"role": "assistant", "content": text if text.strip() else None}
-    if message.thinking:
-        reply["thinking_blocks"] = [_thinking(block) for block in message.thinking]
-    elif message.reasoning:
-        reply["reasoning_content"] = _sendable(message.reasoning)
-    if message.calls:
-        reply["tool_calls"] = [
-            {
-                "id": call.id,
-                "type": "function",
-                "function": {"name": call.name, "arguments": call.arguments},
-                **(call.extra or {}),
-            }
-            for call in message.calls
-        ]
-    return reply
+def body(state: SessionState, requested: ModelRequested, blobs: Blobs | None) -> bytes | None:
+    if state.run.model.transport != "direct":
+        return None
+    sent = request(state, requested, blobs)
+    fields = {"stream_options": {"include_usage": True}, **sent.params}
+    fields |= sent.params.get("extra_body") or {}
+    fields = {key: value for key, value in fields.items() if key not in FOR_LITELLM}
+    fields |= {"model": own_name(sent.model), "messages": sent.messages}
+    if sent.tools is not None:
+        fields["tools"] = sent.tools
+    return _encode(fields | {"stream": True})
 
 
-def _sendable(text: str) -> str:
-    return text.replace("\0", wording.NUL_SUBSTITUTE)
-
-
-def _image(image: Image, blobs: Blobs | None) -> dict[str, Any]:
-    url = f"blob:{image.blob}"
-    if blobs and image.blob in blobs:
-        url = f"data:{image.media_type};base64,{base64.b64encode(blobs[image.blob]).decode()}"
-    return {"type": "image_url", "image_url": {"url": url}}
-
-
-def _thinking(block: Thinking) -> dict[str, str]:
-    if block.redacted:
-        return {"type": "redacted_thinking", "data": block.redacted}
-    return {"type": "thinking", "thinking": block.text, "signature": block.signature}
-
-
-def _tool(spec: ToolSpec) -> dict[str, Any]:
-    function = {"name": spec.name, "description": spec.description, "parameters": spec.parameters}
-    return {"type": "function", "function": function}
-
-
-def _system(context: Context) -> list[dict[str, Any]]:
-    system = context.system
-    return [{"role": "system", "content": _sendable(system)}] if system.strip() else []
+def summary_prompt(state: SessionState, span: tuple[int, int]) -> str:
+    compaction = state.compaction
+    return wording.summary_prompt(compaction.summary, compaction.transcript[span[0] : span[1]])
 
 
 def _work(context: Context) -> _Work:
@@ -138,9 +103,7 @@ def _work(context: Context) -> _Work:
 
 
 def _summary_messages(state: SessionState, span: tuple[int, int]) -> list[Raw]:
-    compaction = state.compaction
-    prompt = wording.summary_prompt(compaction.summary, compaction.transcript[span[0] : span[1]])
     return [
         Raw(_encode({"role": "system", "content": wording.SUMMARY_INSTRUCTIONS})),
-        Raw(_encode({"role": "user", "content": _sendable(prompt)})),
+        Raw(_encode({"role": "user", "content": sendable(summary_prompt(state, span))})),
     ]

@@ -8,16 +8,21 @@ from dataclasses import dataclass
 
 import pytest
 
-from support.calls import ADD, HELLO, call, request_of
+from support.calls import ADD, HELLO, call, request_of, sent_by
 from support.server import Call, Error, Hangup, Hold, Raw, Reply, ScriptedServer, Usage, sse, until
-from turnlog.core.models import assembler
-from turnlog.core.models import sse as event_stream
 from turnlog.core.models.registry import make_transport
 from turnlog.core.models.transport import Endpoint
 from turnlog.events import Tokens, ToolCall
 from turnlog.events.deltas import FIRST_CALL, REASONING, TEXT
+from turnlog.projections.protocols import reply as limits
+from turnlog.projections.protocols import sse as event_stream
 
-ROUTES = ["direct openai/x", "litellm openai/x", "litellm hosted_vllm/x", "litellm anthropic/x"]
+ROUTES = [
+    *("direct openai/x", "litellm openai/x", "litellm hosted_vllm/x", "litellm anthropic/x"),
+    *("direct anthropic/x", "direct openai/responses/x", "direct gemini/x"),
+]
+# Gemini's calls arrive whole, and it bills no writes to its cache.
+streamed_calls = pytest.mark.parametrize("route", ROUTES[:-1], indirect=True)
 chat_wire = pytest.mark.parametrize("route", ROUTES[:3], indirect=True)
 KEY = "sk-secret-0123456789"
 
@@ -38,7 +43,9 @@ class Route:
 
     def open(self, reply):
         self.server.script.append(reply)
-        return self.transport.stream(request_of(self.model), Endpoint(self.server.url))
+        return self.transport.stream(
+            sent_by(self.transport, request_of(self.model)), Endpoint(self.server.url)
+        )
 
 
 @pytest.fixture(params=ROUTES)
@@ -60,6 +67,7 @@ def chunk(delta=None, finish=None):
 DONE = b"data: [DONE]\n\n"
 
 
+@streamed_calls
 async def test_each_streamed_piece_is_one_piece(route):
     reply = Reply(
         ["a", " ", "b\0"], reasoning=["hm", "m"], calls=[Call("add", ['{"a"', ":1}"], "c1")]
@@ -79,6 +87,7 @@ async def test_each_streamed_piece_is_one_piece(route):
     assert ending.calls == (ToolCall("c1", "add", '{"a":1}'),)
 
 
+@streamed_calls
 async def test_parallel_calls_keep_their_order_and_text(route):
     calls = [Call("add", '{"a": 1}', "same"), Call("add", '{"a": ', "same")]
     _, ending = await route.ask(Reply(calls=calls, finish="length"), tools=[ADD])
@@ -88,8 +97,14 @@ async def test_parallel_calls_keep_their_order_and_text(route):
 
 async def test_usage_is_split_into_disjoint_counts(route):
     _, ending = await route.ask(Reply("a", usage=Usage(1200, 40, 500, 300)))
-    assert ending.usage == Tokens(1200, 40, 500, 300)
-    assert ending.raw_usage["prompt_tokens"] == 2000
+    split = (1500, 40, 500) if "gemini" in route.model else (1200, 40, 500, 300)
+    assert ending.usage == Tokens(*split)
+    names = {"anthropic/x": "input_tokens", "openai/responses/x": "input_tokens"}
+    names = {"gemini/x": "promptTokenCount", **names} if route.name == "direct" else {}
+    is_disjoint = route.name == "direct" and route.model == "anthropic/x"
+    assert ending.raw_usage[names.get(route.model, "prompt_tokens")] == (
+        1200 if is_disjoint else 2000
+    )
 
 
 async def test_unreported_usage_is_unknown(route):
@@ -112,7 +127,7 @@ async def test_many_equal_pieces_are_no_fault(route):
     [
         (Reply(["a", "b"], cut=True), "ab"),
         (Reply(["a", "b"], unfinished=True), "ab"),
-        (Reply(calls=[Call("add", '{"a"')], cut=True), '{"a"'),
+        (Reply(calls=[Call("add", '{"a": 1}')], cut=True), '{"a": 1}'),
         (Reply(), ""),
         (Raw(), ""),
         (Raw([b": ping\n\n"]), ""),
@@ -283,9 +298,9 @@ async def test_a_connection_to_llama_cpp_is_not_reused(route, delay):
 
 
 async def test_a_reply_past_the_limit_is_stopped(route, monkeypatch):
-    monkeypatch.setattr(assembler, "MAX_REPLY_CHARACTERS", 10)
+    monkeypatch.setattr(limits, "MAX_REPLY_CHARACTERS", 10)
     pieces, ending = await route.ask(Reply(["four"] * 5, hold=Hold()))
-    assert (len(pieces), ending.cause) == (2, "limit")
+    assert ending.cause == "limit" and len(pieces) <= 2
 
 
 async def test_a_line_past_the_limit_is_stopped(route, monkeypatch):

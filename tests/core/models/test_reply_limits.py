@@ -7,11 +7,11 @@ import pytest
 
 from support.calls import ADD, HELLO, call, request_of
 from support.server import Call, Raw, Reply, ScriptedServer, Usage, sse, until
-from turnlog.core.models import assembler
-from turnlog.core.models import sse as event_stream
 from turnlog.core.models.registry import make_transport
 from turnlog.core.models.transport import Endpoint
 from turnlog.events import Tokens
+from turnlog.projections.protocols import reply as limits
+from turnlog.projections.protocols import sse as event_stream
 
 BOTH = pytest.mark.parametrize("transport", ["direct", "litellm"], indirect=True)
 LITELLM = pytest.mark.parametrize("transport", ["litellm"], indirect=True)
@@ -84,7 +84,7 @@ async def test_blocks_of_thinking_are_counted(transport):
 
 @BOTH
 async def test_pieces_of_thinking_are_counted(transport, monkeypatch):
-    monkeypatch.setattr(assembler, "MAX_REPLY_PIECES", 10)
+    monkeypatch.setattr(limits, "MAX_REPLY_PIECES", 10)
     assert await cause_of(transport, [chunk(thinking(thinking="a"))] * 20) == "limit"
 
 

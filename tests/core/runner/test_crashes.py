@@ -14,7 +14,7 @@ from support import shipping
 from support.needs import ROOT
 from support.postgres import fresh_database
 from support.runs import MODEL, agent_for, assert_sound, logged, records, said, types
-from support.server import Call, Hold, Reply, until_sync
+from support.server import MODELS, Call, Hold, Reply, until_sync
 from turnlog import Agent
 from turnlog.events import CallEnded
 from turnlog.events.deltas import event_to_piece
@@ -56,10 +56,15 @@ def starts(log, name):
     return sum(record.type == "tool.started" and record.event.name == name for record in log)
 
 
+@pytest.fixture(params=MODELS.values(), ids=list(MODELS))
+def model(request):
+    return request.param
+
+
 @pytest.fixture
-async def whole_run(db, serve, tmp_path):
+async def whole_run(db, serve, tmp_path, model):
     server = serve(shipping.script(), window=1000)
-    await shipping.agent(db, server.url, tmp_path / "whole").run(PROMPT, session="s")
+    await shipping.agent(db, server.url, tmp_path / "whole", model).run(PROMPT, session="s")
     met = {"attempt.started", "repair.applied", "compaction.finished", "tool.progressed"}
     assert met <= set(types(db))
     return records(db)
@@ -71,13 +76,13 @@ def boundaries(log):
     return range(first, len(log) + 1)
 
 
-async def test_a_run_resumes_from_every_event(whole_run, store, serve, tmp_path):
+async def test_a_run_resumes_from_every_event(whole_run, store, serve, tmp_path, model):
     for seq in boundaries(whole_run):
         prefix, session, ledger = whole_run[:seq], f"cut-{seq}", tmp_path / f"ledger-{seq}"
         ledger.touch()
         write_prefix(store, session, prefix)
         server = serve(shipping.script(), window=1000)
-        result = await shipping.agent(store, server.url, ledger).resume(session)
+        result = await shipping.agent(store, server.url, ledger, model).resume(session)
 
         assert (result.status, result.text) == ("completed", "All sent."), seq
         shipped = [parcel for name, parcel, _ in entries(ledger) if name == "ship"]
@@ -87,10 +92,12 @@ async def test_a_run_resumes_from_every_event(whole_run, store, serve, tmp_path)
     assert_sound(store)
 
 
-async def test_a_new_run_closes_the_open_one_at_every_event(whole_run, store, serve, tmp_path):
+async def test_a_new_run_closes_the_open_one_at_every_event(
+    whole_run, store, serve, tmp_path, model
+):
     server = serve(lambda body: "Hello.", window=1000)
     ledger = tmp_path / "ledger"
-    async with shipping.agent(store, server.url, ledger) as agent:
+    async with shipping.agent(store, server.url, ledger, model) as agent:
         for seq in boundaries(whole_run):
             write_prefix(store, f"cut-{seq}", whole_run[:seq])
             assert (await agent.run("Hello?", session=f"cut-{seq}")).text == "Hello.", seq

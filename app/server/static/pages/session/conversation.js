@@ -17,6 +17,7 @@ const ROLES = { user: "User", assistant: "Assistant", tool: "Tool", queued: "Que
 /** @param {Image[]} list */
 export const images = (list) =>
   list.map(({ blob, media_type: type, name }) => {
+    if (type === "application/pdf") return h("p.note", `Document: ${name}`);
     const src = address("/api/images/{blob}", { blob, type });
     return h(
       "a.image",

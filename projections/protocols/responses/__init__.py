@@ -1,0 +1,1 @@
+"""OpenAI's Responses API, with nothing stored at the provider."""
