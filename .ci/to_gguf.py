@@ -15,10 +15,12 @@ from pathlib import Path
 import gguf
 import ml_dtypes  # noqa: F401  (teaches numpy the weights' bfloat16)
 import numpy as np
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+# Asked for one by one, since a mirror of the hub may serve files without listing them.
+FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
 
 
 def write_shape(writer: gguf.GGUFWriter, config: dict) -> None:
@@ -80,6 +82,6 @@ def convert(source: Path, output: str) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        wanted = ["config.json", "tokenizer*.json", "model.safetensors"]
-        snapshot_download(MODEL, local_dir=folder, allow_patterns=wanted)
+        for name in FILES:
+            hf_hub_download(MODEL, name, local_dir=folder)
         convert(Path(folder), sys.argv[1])
