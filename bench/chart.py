@@ -1,4 +1,4 @@
-"""Draws the CPU figures of `run.py --json` as bars: `chart.py RESULTS.json CHART.svg`."""
+"""Draws one workload of `run.py --json` as bars: `chart.py RESULTS.json CHART.svg`."""
 
 import argparse
 import json
@@ -18,8 +18,8 @@ def text(x: float, y: float, content: str, style: str = "") -> str:
     return f'<text x="{x:.0f}" y="{y:.0f}" {style}>{escape(content)}</text>'
 
 
-def panel(workload: str, rows: dict) -> Iterator[str]:
-    yield text(0, 0, f"{workload}: {WORKLOADS[workload].about}", 'font-weight="600"')
+def panel(title: str, rows: dict) -> Iterator[str]:
+    yield text(0, 0, title, 'font-weight="600"')
     seconds = {name: row["cpu"] for name, row in rows.items()}
     for place, name in enumerate(sorted(seconds, key=seconds.get), 1):
         transport = CONTENDERS[name].transport
@@ -33,15 +33,15 @@ def panel(workload: str, rows: dict) -> Iterator[str]:
         yield text(LABEL_WIDTH + width + 6, y, f"{seconds[name]:.2f} s")
 
 
-def draw(results: dict) -> str:
-    medians = results["medians"]
+def draw(medians: dict, machine: str) -> str:
+    """`medians` has the rows of each panel, by its title."""
     title = "CPU seconds; shorter is better. Each panel has its own scale."
     panel_height = (max(map(len, medians.values())) + 2) * ROW
     parts, top = [], MARGIN + 2 * ROW
-    for index, (workload, rows) in enumerate(medians.items()):
+    for index, (heading, rows) in enumerate(medians.items()):
         row, column = divmod(index, COLUMNS)
         x, y = MARGIN + column * PANEL_WIDTH, top + row * panel_height
-        parts += [f'<g transform="translate({x} {y})">', *panel(workload, rows), "</g>"]
+        parts += [f'<g transform="translate({x} {y})">', *panel(heading, rows), "</g>"]
     width, height = MARGIN + COLUMNS * PANEL_WIDTH, y + panel_height - ROW
     return "\n".join(
         [
@@ -49,7 +49,7 @@ def draw(results: dict) -> str:
             f' width="{width}" font-family="system-ui, sans-serif" font-size="13" fill="#1f2328">',
             f"<title>{title}</title>",
             '<rect width="100%" height="100%" fill="#fff"/>',
-            text(MARGIN, MARGIN + 8, f"{title} {results['machine']}.", 'fill="#59636e"'),
+            text(MARGIN, MARGIN + 8, f"{title} {machine}.", 'fill="#59636e"'),
             *parts,
             "</svg>\n",
         ]
@@ -60,8 +60,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path)
     parser.add_argument("chart", type=Path)
+    parser.add_argument("--workload", choices=WORKLOADS, default="W1")
     options = parser.parse_args()
     results = json.loads(options.results.read_bytes())
-    if not results["medians"]:
-        parser.error(f"{options.results} has no workload to draw")
-    options.chart.write_text(draw(results), encoding="utf-8")
+    panels = {
+        f"{protocol}: {WORKLOADS[options.workload].about}": measured["medians"][options.workload]
+        for protocol, measured in results["protocols"].items()
+        if options.workload in measured["medians"]
+    }
+    if not panels:
+        parser.error(f"{options.results} has no {options.workload} to draw")
+    options.chart.write_text(draw(panels, results["machine"]), encoding="utf-8")

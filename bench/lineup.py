@@ -7,6 +7,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from script import PROTOCOLS
+
 BENCH = Path(__file__).resolve().parent
 
 
@@ -18,16 +20,17 @@ class Contender(NamedTuple):
     peer: bool = False  # has an environment of its own
     transport: str | None = None  # turnlog's
     baseline: str = "floor"
+    protocols: tuple[str, ...] = PROTOCOLS
 
 
 CONTENDERS = {
     "floor": Contender("floor", "aiohttp", slow=False),
     "turnlog": Contender("turnlog_agent", "turnlog", stores=True, slow=False, transport="direct"),
-    "litellm": Contender("litellm_loop", "litellm"),
+    "litellm": Contender("litellm_loop", "litellm", protocols=("chat",)),
     "turnlog-litellm": Contender(
-        "turnlog_agent", "turnlog", stores=True, transport="litellm", baseline="litellm"
+        "turnlog_agent", "turnlog", stores=True, transport="litellm", baseline="litellm", protocols=("chat",)
     ),
-    "openai-agents": Contender("openai_agents", "openai-agents", stores=True, peer=True),
+    "openai-agents": Contender("openai_agents", "openai-agents", stores=True, peer=True, protocols=("chat", "responses")),
     "langgraph": Contender("langgraph_agent", "langgraph", stores=True, peer=True),
     "pydantic-ai": Contender("pydantic_agent", "pydantic-ai-slim", peer=True),
 }
@@ -36,7 +39,7 @@ CONTENDERS = {
 ENVIRONMENT = {
     "PATH": os.defpath,
     "PYTHONUTF8": "1",
-    "OPENAI_API_KEY": "bench",
+    **dict.fromkeys(("OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_API_KEY"), "bench"),
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
     "LITELLM_OFFLINE_MODE": "true",
     "LITELLM_MODE": "PRODUCTION",

@@ -20,6 +20,8 @@ from workloads import WORKLOADS, Workload
 
 TIMEOUT_SECONDS = 1800
 OPEN_FILES = 10_000  # a socket, and perhaps a lock, for each session
+# The deltas that turnlog stores for a call. Only in chat does the name come with the first fragment.
+CALL_PIECES = {"chat": 3, "anthropic": 4, "responses": 4, "gemini": 2}
 
 Sample = dict[str, float]
 
@@ -54,7 +56,7 @@ def delays(runs: list[dict], served: dict) -> Sample:
     return {"p50": percentiles[49], "p99": percentiles[98], "server_pace": pace}
 
 
-def bytes_per_delta(db: Path, workload: Workload) -> float:
+def bytes_per_delta(db: Path, workload: Workload, protocol: str) -> float:
     with closing(sqlite3.connect(db)) as log:
         [(rows,)] = log.execute("SELECT count(*) FROM log_deltas")
         [(size,)] = log.execute(
@@ -62,12 +64,14 @@ def bytes_per_delta(db: Path, workload: Workload) -> float:
             " WHERE tbl_name = 'log_deltas'"
         )
     scripts = [WARM_UP, *[workload.script] * workload.sessions]
-    expect("deltas stored", rows, sum(script.calls * script.deltas for script in scripts))
+    sent = sum(each.text_deltas + each.turns * CALL_PIECES[protocol] for each in scripts)
+    expect("deltas stored", rows, sent)
     return size / rows
 
 
 class Bench:
-    def __init__(self, port: int, scratch: Path) -> None:
+    def __init__(self, port: int, scratch: Path, protocol: str) -> None:
+        self.protocol = protocol
         self.port = port
         self.scratch = scratch
 
@@ -86,6 +90,8 @@ class Bench:
             finally:
                 served = self.served()
             check_runs(workload, seen["runs"], served)
+            if contender.transport == "direct":
+                expect("litellm imported", seen["has_litellm"], False)
             sample = seen["figures"]
             if workload.script.paced:
                 sample |= delays(seen["runs"], served)
@@ -93,7 +99,7 @@ class Bench:
                 files = (path for path in db.parent.rglob("*") if path.is_file())
                 sample["disk"] = sum(path.stat().st_size for path in files)
                 if contender.transport:
-                    sample["delta_bytes"] = bytes_per_delta(db, workload)
+                    sample["delta_bytes"] = bytes_per_delta(db, workload, self.protocol)
             if workload == WORKLOADS["W2"] and not kept.exists():
                 shutil.copytree(folder, kept)
         return sample
@@ -104,6 +110,7 @@ class Bench:
             **workload._asdict(),
             "module": contender.module,
             "transport": contender.transport,
+            "protocol": self.protocol,
             "api_base": f"http://127.0.0.1:{self.port}/v1",
             "db": str(db),
             "max_turns": workload.script.calls + 10,
@@ -132,7 +139,7 @@ class Bench:
 
 
 @contextmanager
-def open_bench() -> Iterator[Bench]:
+def open_bench(protocol: str) -> Iterator[Bench]:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
     command = [sys.executable, BENCH / "server.py"]
@@ -140,4 +147,4 @@ def open_bench() -> Iterator[Bench]:
         tempfile.TemporaryDirectory(prefix="turnlog-bench-") as scratch,
         subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server,
     ):
-        yield Bench(int(server.stdout.readline()), Path(scratch))
+        yield Bench(int(server.stdout.readline()), Path(scratch), protocol)

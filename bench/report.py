@@ -19,7 +19,7 @@ COLUMNS = {  # figure: heading, unit, decimals
     "p50": ("p50 ms", 0.001, 1),
     "p99": ("p99 ms", 0.001, 1),
 }
-VERDICTS = {True: "[green]met[/]", False: "[red]missed[/]", None: ""}
+VERDICTS = {True: "[green]met[/]", False: "[red]missed[/]"}
 
 
 def table(title: str, first: str, *numbers: str) -> Table:
@@ -53,15 +53,18 @@ def capacity_table(capacity: dict) -> Table:
 def target_table(verdicts: list[dict]) -> Table:
     result = table("Targets", "", "measured", *LEVELS)
     for verdict in verdicts:
-        value = "not run" if verdict["value"] is None else f"{verdict['value']:,.2f}"
+        if verdict["value"] is None:
+            continue
+        value = f"{verdict['value']:,.2f}"
         levels = (verdict.get(level) for level in LEVELS)
         cells = (f"{at['bound']} {VERDICTS[at['met']]}" if at else "" for at in levels)
         result.add_row(verdict["name"], value, *cells)
     return result
 
 
-def show(results: dict) -> None:
+def show(protocol: str, results: dict) -> None:
     console = Console(width=100, highlight=False)
+    console.rule(protocol)
     for workload, rows in results["medians"].items():
         console.print(workload_table(workload, rows))
     if results["capacity"]:

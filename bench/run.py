@@ -15,6 +15,7 @@ import capacity
 import report
 from lineup import CONTENDERS, version_of
 from measure import FailedRun, open_bench
+from script import PROTOCOLS
 from targets import judge
 from workloads import WORKLOADS
 
@@ -31,6 +32,7 @@ def parse_options() -> argparse.Namespace:
     )
     add, workloads = parser.add_argument, [*WORKLOADS, "capacity"]
     add("--peers", action="store_true", help="run every contender, on W1 to W5 (slow)")
+    add("--protocols", nargs="+", choices=PROTOCOLS, default=PROTOCOLS, help="default: all")
     add("--workloads", nargs="+", choices=workloads, metavar="W", help=", ".join(workloads))
     add("--contenders", nargs="+", choices=CONTENDERS, metavar="C", help=", ".join(CONTENDERS))
     add("--repeats", type=positive, default=3, metavar="N", help="default: 3")
@@ -48,11 +50,11 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def schedule(options: argparse.Namespace) -> Iterator[tuple[str, str]]:
+def schedule(options: argparse.Namespace, entrants: list[str]) -> Iterator[tuple[str, str]]:
     """Contenders take turns within a workload, so that a slow spell of the machine hits all."""
     for name, workload in WORKLOADS.items():
         for repeat in range(max(options.repeats, options.slow_repeats)):
-            for entrant in options.contenders:
+            for entrant in entrants:
                 contender = CONTENDERS[entrant]
                 slow = workload.slow or contender.slow
                 wanted = repeat < (options.slow_repeats if slow else options.repeats)
@@ -74,50 +76,58 @@ def medians_of(samples: dict[str, list[dict]]) -> dict:
     return rows
 
 
-def measure_all(options: argparse.Namespace) -> dict:
+def measure_protocol(protocol: str, options: argparse.Namespace) -> dict:
     samples, held, failures = defaultdict(lambda: defaultdict(list)), {}, []
 
     def attempt(label: str, action: Callable[..., dict], *arguments: object) -> dict | None:
-        print(label, file=sys.stderr)
+        print(protocol, label, file=sys.stderr)
         try:
             return action(*arguments)
         except FailedRun as error:
-            failures.append(f"{label}: {error}")
+            failures.append(f"{protocol} {label}: {error}")
             return None
 
-    with open_bench() as bench:
+    with open_bench(protocol) as bench:
         # An unmeasured first process compiles the bytecode and fills the disk cache.
-        options.contenders = [
+        entrants = [
             name
             for name in options.contenders
-            if attempt(f"preparing {name}", bench.sample, CONTENDERS[name], WORKLOADS["W4"])
+            if protocol in CONTENDERS[name].protocols
+            and attempt(f"preparing {name}", bench.sample, CONTENDERS[name], WORKLOADS["W4"])
         ]
-        for workload, name in schedule(options):
+        for workload, name in schedule(options, entrants):
             label = f"{workload} {name}"
             if sample := attempt(label, bench.sample, CONTENDERS[name], WORKLOADS[workload]):
                 samples[workload][name].append(sample)
-        for name in options.contenders if "capacity" in options.workloads else ():
+        for name in entrants if "capacity" in options.workloads else ():
             if found := attempt(f"capacity {name}", capacity.search, bench, CONTENDERS[name]):
                 held[name] = found
 
     medians = {workload: medians_of(taken) for workload, taken in samples.items()}
     return {
+        "medians": medians,
+        "capacity": held,
+        "targets": judge(medians, held),
+        "failures": failures,
+        "samples": samples,
+    }
+
+
+def measure_all(options: argparse.Namespace) -> dict:
+    return {
         "date": date.today().isoformat(),
         "machine": f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores",
         "python": platform.python_version(),
         "versions": {name: version_of(CONTENDERS[name]) for name in options.contenders},
-        "medians": medians,
-        "capacity": held,
-        "targets": judge(medians),
-        "failures": failures,
-        "samples": samples,
+        "protocols": {name: measure_protocol(name, options) for name in options.protocols},
     }
 
 
 if __name__ == "__main__":
     options = parse_options()
     results = measure_all(options)
-    report.show(results)
+    for protocol, measured in results["protocols"].items():
+        report.show(protocol, measured)
     if options.json:
         options.json.write_text(json.dumps(results, indent=1) + "\n")
-    sys.exit(bool(results["failures"]))
+    sys.exit(any(measured["failures"] for measured in results["protocols"].values()))

@@ -12,16 +12,15 @@ CALL_DELTAS = 3  # a tool turn ends with its call's arguments, in this many delt
 PROMPT = re.compile(rb"Session (\d+): (\d+) turns of (\d+) deltas, paced=([01])")
 PACE = 50  # deltas a second in a paced stream
 
-TOOL_SCHEMA = {
-    "type": "function",
-    "function": {
-        "name": "lookup",
-        "description": "Look up a record.",
-        "parameters": {
-            "type": "object",
-            "properties": {"key": {"type": "string"}},
-            "required": ["key"],
-        },
+PROTOCOLS = "chat", "anthropic", "responses", "gemini"
+
+TOOL = {
+    "name": "lookup",
+    "description": "Look up a record.",
+    "parameters": {
+        "type": "object",
+        "properties": {"key": {"type": "string"}},
+        "required": ["key"],
     },
 }
 

@@ -1,4 +1,4 @@
-"""The scripted OpenAI-compatible server. Prints its port, and serves until its input closes.
+"""The scripted server of all four protocols. Prints its port, and serves until its input closes.
 
 A run's prompt names its script. `POST /report` tells what was served since the last report.
 """
@@ -9,14 +9,22 @@ import socket
 import sys
 import time
 from collections import defaultdict, deque
+from functools import partial
+from types import ModuleType
 
 import msgspec
 from aiohttp import web
 
-import chunks
 import history
-from script import CALL_DELTAS, PACE, PROMPT, Script
+from script import CALL_DELTAS, PACE, PROMPT, Script, record_key
+from wires import anthropic, chat, gemini, responses
 
+WIRES = {
+    "chat/completions": chat,
+    "messages": anthropic,
+    "responses": responses,
+    "models/{name}:streamGenerateContent": gemini,
+}
 PHASES = 20  # paced streams take turns, so that they do not all send in the same instant
 
 
@@ -60,7 +68,7 @@ metronome = Metronome()
 sessions: defaultdict[int, Served] = defaultdict(Served)
 
 
-async def complete(request: web.Request) -> web.StreamResponse:
+async def complete(wire: ModuleType, request: web.Request) -> web.StreamResponse:
     body = await request.read()
     session, turns, size, paced = map(int, PROMPT.search(body).groups())
     script, served = Script(turns, size, bool(paced)), sessions[session]
@@ -69,9 +77,9 @@ async def complete(request: web.Request) -> web.StreamResponse:
     if problem := history.problem_in(body, script, session, turn):
         served.problems.append(problem)
 
-    uses_tool = turn < script.turns
-    text = chunks.text(size - CALL_DELTAS if uses_tool else size)
-    deltas = text + chunks.tool_call(session, turn) if uses_tool else text
+    key = record_key(session, turn) if turn < script.turns else None
+    words = size - CALL_DELTAS if key else size
+    deltas = wire.deltas(words, key)
 
     response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
     response.enable_chunked_encoding()
@@ -79,12 +87,12 @@ async def complete(request: web.Request) -> web.StreamResponse:
     transport = request.transport
     if paced:
         times = await metronome.play(transport, deltas)
-        served.sent += times[: len(text)]
-        served.slowest_pace = min(served.slowest_pace, (size - 1) / (times[-1] - times[0]))
+        served.sent += times[:words]
+        served.slowest_pace = min(served.slowest_pace, (len(times) - 1) / (times[-1] - times[0]))
     else:
         for delta in deltas:
             transport.write(delta)
-    transport.write(chunks.ending("tool_calls" if uses_tool else "stop", size))
+    transport.write(wire.ending(words, key))
     return response
 
 
@@ -96,7 +104,9 @@ async def report(request: web.Request) -> web.Response:
 
 async def serve() -> None:
     app = web.Application(client_max_size=2**26)
-    app.add_routes([web.post("/v1/chat/completions", complete), web.post("/report", report)])
+    app.router.add_post("/report", report)
+    for path, wire in WIRES.items():
+        app.router.add_post(f"/v1/{path}", partial(complete, wire))
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     listener = socket.create_server(("127.0.0.1", 0))

@@ -15,8 +15,9 @@ LINEAR = 11  # times the size, for ten times the work: a tenth is left for longe
 class Figures:
     """Each method raises KeyError if the run did not measure what it needs."""
 
-    def __init__(self, medians: dict) -> None:
+    def __init__(self, medians: dict, capacity: dict) -> None:
         self.medians = medians
+        self.capacity = capacity
 
     def turnlog(self, workload: str, figure: str, unit: float = 1) -> float:
         return self.medians[workload]["turnlog"][figure] / unit
@@ -24,9 +25,14 @@ class Figures:
     def ratio(self, workload: str, contender: str = "turnlog") -> float:
         return self.medians[workload][contender]["ratio"]
 
-    def over_fastest_peer(self) -> float:
-        peers = [name for name, each in CONTENDERS.items() if each.peer and each.stores]
-        return self.turnlog("W5", "cpu") / min(self.medians["W5"][name]["cpu"] for name in peers)
+    def over_fastest_peer(self, workload: str) -> float:
+        peers = [row["cpu"] for name, row in self.medians[workload].items() if CONTENDERS[name].peer]
+        if not peers:
+            raise KeyError
+        return self.turnlog(workload, "cpu") / min(peers)
+
+    def floors_sessions(self) -> float:
+        return self.capacity["floor"]["sessions"] / max(1, self.capacity["turnlog"]["sessions"])
 
     def growth(self, workload: str, figure: str) -> float:
         return self.turnlog(f"{workload}x10", figure) / self.turnlog(workload, figure)
@@ -41,12 +47,14 @@ class Figures:
 
 def targets(f: Figures) -> Iterator[tuple[str, Callable[[], float], tuple]]:
     for w in "W1", "W2", "W3":
-        yield f"{w} CPU, direct, over the floor", partial(f.ratio, w), (4, 3, 2)
-    yield "W4 CPU, direct, over the floor", partial(f.ratio, "W4"), (2, 1.5, 1.2)
+        yield f"{w} CPU, direct, over the floor", partial(f.ratio, w), (4, 2.5, 2)
+    yield "W4 CPU, direct, over the floor", partial(f.ratio, "W4"), (2, 1.3, 1.2)
+    for w in "W1", "W2", "W3":
+        yield f"{w} CPU over the fastest peer", partial(f.over_fastest_peer, w), (None, 1 / 8, None)
     for w in "W1", "W2", "W3", "W4":
         through_litellm = partial(f.ratio, w, "turnlog-litellm")
         yield f"{w} CPU, litellm, over the bare loop", through_litellm, (None, 1.1, 1)
-    yield "W5 CPU over the fastest peer", f.over_fastest_peer, (None, 0.2, 0.1)
+    yield "W5 CPU over the fastest peer", partial(f.over_fastest_peer, "W5"), (None, 0.2, 0.1)
     yield "W2 on disk, MB", partial(f.turnlog, "W2", "disk", MB), (None, 2, 1.3)
     for w in "W1", "W2", "W3":
         yield f"{w} bytes a delta", partial(f.turnlog, w, "delta_bytes"), (None, 30, 20)
@@ -56,11 +64,12 @@ def targets(f: Figures) -> Iterator[tuple[str, Callable[[], float], tuple]]:
             yield f"{w}x10 {figure} over {w}'s", partial(f.growth, w, figure), (None, bound, None)
     yield "W6 cores needed to keep pace", f.cores_to_keep_pace, (None, 1, None)
     yield "W6 p99 delay above the floor's, ms", f.added_delay, (None, 25, 10)
+    yield "W6 sessions that the floor holds, over ours", f.floors_sessions, (None, 2.5, None)
 
 
-def judge(medians: dict) -> list[dict]:
+def judge(medians: dict, capacity: dict) -> list[dict]:
     verdicts = []
-    for name, measure, bounds in targets(Figures(medians)):
+    for name, measure, bounds in targets(Figures(medians, capacity)):
         try:
             value = measure()
         except KeyError:

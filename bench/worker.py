@@ -79,7 +79,7 @@ def play(contender: ModuleType, job: SimpleNamespace, script: Script) -> dict:
         {"answer": answer, "deltas": listener.deltas, "arrivals": list(listener.arrivals)}
         for answer, listener in zip(answers, listeners, strict=True)
     ]
-    return {"figures": measured, "runs": runs}
+    return {"figures": measured, "runs": runs, "has_litellm": "litellm" in sys.modules}
 
 
 def read(contender: ModuleType, job: SimpleNamespace, script: Script) -> dict:

@@ -1,6 +1,8 @@
 # /// script
 # dependencies = [
 #     "langchain>=1.7.1,<1.8",
+#     "langchain-anthropic",
+#     "langchain-google-genai",
 #     "langchain-openai>=1.8.11,<1.9",
 #     "langgraph>=1.3.6,<1.4",
 #     "langgraph-checkpoint-sqlite>=3.1.2,<3.2",
@@ -16,10 +18,25 @@ from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from script import lookup
 
 
+def model_for(job):
+    host = job.api_base.removesuffix("/v1")
+    if job.protocol == "anthropic":
+        from langchain_anthropic import ChatAnthropic
+
+        return ChatAnthropic(model="bench", base_url=host)
+    if job.protocol == "gemini":
+        from langchain_google_genai import ChatGoogleGenerativeAI
+
+        return ChatGoogleGenerativeAI(model="bench", base_url=host, api_version="v1")
+    from langchain_openai import ChatOpenAI
+
+    options = {"stream_usage": True} if job.protocol == "chat" else {"use_responses_api": True}
+    return ChatOpenAI(model="bench", base_url=job.api_base, **options)
+
+
 @asynccontextmanager
 async def runner(job):
     from langchain.agents import create_agent
-    from langchain_openai import ChatOpenAI
 
     async def run(prompt, session, on_text):
         config = {"configurable": {"thread_id": session}, "recursion_limit": 2 * job.max_turns}
@@ -27,13 +44,12 @@ async def runner(job):
         async for mode, item in agent.astream(question, config, stream_mode=["messages", "values"]):
             if mode == "values":
                 state = item
-            elif item[1]["langgraph_node"] == "model" and item[0].content:
-                on_text(item[0].content)
-        return state["messages"][-1].content
+            elif item[1]["langgraph_node"] == "model" and (text := item[0].text):
+                on_text(text)
+        return str(state["messages"][-1].text)
 
     async with AsyncSqliteSaver.from_conn_string(job.db) as saver:
-        model = ChatOpenAI(model="bench", base_url=job.api_base, stream_usage=True)
-        agent = create_agent(model, [lookup], checkpointer=saver)
+        agent = create_agent(model_for(job), [lookup], checkpointer=saver)
         yield run
 
 

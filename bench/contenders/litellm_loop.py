@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 import litellm
 
-from script import TOOL_SCHEMA, lookup
+from script import TOOL, lookup
 
 
 async def read_reply(stream, on_text):
@@ -32,7 +32,7 @@ async def runner(job):
                 "openai/bench",
                 messages,
                 api_base=job.api_base,
-                tools=[TOOL_SCHEMA],
+                tools=[{"type": "function", "function": TOOL}],
                 stream=True,
                 stream_options={"include_usage": True},
                 max_retries=0,

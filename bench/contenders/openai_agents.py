@@ -1,7 +1,7 @@
 # /// script
 # dependencies = ["openai-agents>=0.28,<0.29"]
 # ///
-"""OpenAI's Agents SDK on chat completions, with a SQLiteSession for each conversation."""
+"""OpenAI's Agents SDK, with a SQLiteSession for each conversation."""
 
 import asyncio
 from contextlib import asynccontextmanager, closing
@@ -28,7 +28,9 @@ async def runner(job):
 
     agents.set_tracing_disabled(True)
     async with AsyncOpenAI(base_url=job.api_base) as client:
-        model = agents.OpenAIChatCompletionsModel("bench", client)
+        is_chat = job.protocol == "chat"
+        kind = agents.OpenAIChatCompletionsModel if is_chat else agents.OpenAIResponsesModel
+        model = kind("bench", client)
         agent = agents.Agent("bench", model=model, tools=[agents.function_tool(lookup)])
         yield run
 

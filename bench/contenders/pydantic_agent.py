@@ -1,7 +1,7 @@
 # /// script
-# dependencies = ["pydantic-ai-slim[openai]>=2.82,<2.83"]
+# dependencies = ["pydantic-ai-slim[anthropic,google,openai]>=2.82,<2.83"]
 # ///
-"""Pydantic AI on chat completions. It stores nothing."""
+"""Pydantic AI. It stores nothing."""
 
 from contextlib import asynccontextmanager
 
@@ -13,10 +13,29 @@ from pydantic_ai import (
     TextPartDelta,
     UsageLimits,
 )
-from pydantic_ai.models.openai import OpenAIChatModel
-from pydantic_ai.providers.openai import OpenAIProvider
 
 from script import lookup
+
+
+def model_for(job):
+    if job.protocol == "anthropic":
+        from pydantic_ai.models.anthropic import AnthropicModel
+        from pydantic_ai.providers.anthropic import AnthropicProvider
+
+        provider = AnthropicProvider(base_url=job.api_base.removesuffix("/v1"))
+        return AnthropicModel("bench", provider=provider)
+    if job.protocol == "gemini":
+        from google.genai import Client
+        from pydantic_ai.models.google import GoogleModel
+        from pydantic_ai.providers.google import GoogleProvider
+
+        options = {"base_url": job.api_base.removesuffix("/v1"), "api_version": "v1"}
+        return GoogleModel("bench", provider=GoogleProvider(client=Client(http_options=options)))
+    from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    kind = OpenAIChatModel if job.protocol == "chat" else OpenAIResponsesModel
+    return kind("bench", provider=OpenAIProvider(base_url=job.api_base))
 
 
 @asynccontextmanager
@@ -25,15 +44,14 @@ async def runner(job):
         async def on_events(context, events):
             async for event in events:
                 match event:
-                    case PartDeltaEvent(delta=TextPartDelta(content_delta=text)):
+                    case PartDeltaEvent(delta=TextPartDelta(content_delta=text)) if text:
                         on_text(text)
-                    case PartStartEvent(part=TextPart(content=text)):
+                    case PartStartEvent(part=TextPart(content=text)) if text:
                         on_text(text)
 
         limits = UsageLimits(request_limit=job.max_turns)
         result = await agent.run(prompt, event_stream_handler=on_events, usage_limits=limits)
         return result.output
 
-    model = OpenAIChatModel("bench", provider=OpenAIProvider(base_url=job.api_base))
-    async with Agent(model, tools=[lookup]) as agent:
+    async with Agent(model_for(job), tools=[lookup]) as agent:
         yield run

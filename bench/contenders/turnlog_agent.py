@@ -5,6 +5,13 @@ from contextlib import asynccontextmanager
 import turnlog
 from script import lookup
 
+MODELS = {
+    "chat": "openai/bench",
+    "anthropic": "anthropic/bench",
+    "responses": "openai/responses/bench",
+    "gemini": "gemini/bench",
+}
+
 
 @asynccontextmanager
 async def runner(job):
@@ -14,7 +21,7 @@ async def runner(job):
         return result.text
 
     async with turnlog.Agent(
-        "openai/bench",
+        MODELS[job.protocol],
         api_base=job.api_base,
         transport=job.transport,
         db=job.db,

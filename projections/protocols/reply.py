@@ -183,8 +183,8 @@ class Reader(ABC):
             billed = {name: getattr(reply, name) for name in ("usage", "raw_usage", "tier")}
             return replace(failure, searches=reply.searches, **billed)
         if self.items or self._other:
-            parts = Parts(self.protocol, tuple(self.items), tuple(self._other.values()))
-            return replace(reply, parts=parts)
+            items, other = tuple(map(clean_json, self.items)), tuple(self._other.values())
+            return replace(reply, parts=Parts(self.protocol, items, other))
         return reply
 
     # For the protocols

@@ -18,12 +18,14 @@ def bench_modules(monkeypatch):
 
 def test_a_run_is_reported_and_drawn(tmp_path):
     results, chart = tmp_path / "results.json", tmp_path / "chart.svg"
-    options = ["--workloads", "W1", "--contenders", "floor", "--repeats", "1", "--json", results]
-    subprocess.run([sys.executable, BENCH / "run.py", *options], check=True)
+    options = ["--workloads", "W1", "--contenders", "floor", "turnlog", "--repeats", "1"]
+    subprocess.run([sys.executable, BENCH / "run.py", *options, "--json", results], check=True)
     subprocess.run([sys.executable, BENCH / "chart.py", results, chart], check=True)
 
-    cpu = json.loads(results.read_text())["medians"]["W1"]["floor"]["cpu"]
-    assert f">{cpu:.2f} s<" in chart.read_text()
+    protocols = json.loads(results.read_text())["protocols"]
+    assert list(protocols) == ["chat", "anthropic", "responses", "gemini"]
+    for measured in protocols.values():
+        assert f">{measured['medians']['W1']['floor']['cpu']:.2f} s<" in chart.read_text()
 
 
 @pytest.mark.parametrize(
@@ -48,7 +50,7 @@ def test_a_run_that_strays_from_the_script_fails(fault, cause):
 
 def test_a_shortened_history_is_noticed():
     from history import problem_in
-    from script import TOOL_SCHEMA, Script, lookup
+    from script import TOOL, Script, lookup
 
     script, key = Script(turns=1, deltas=5), "00001-00000"
     function = {"name": "lookup", "arguments": json.dumps({"key": key})}
@@ -58,17 +60,19 @@ def test_a_shortened_history_is_noticed():
     result = {"role": "tool", "tool_call_id": call["id"], "content": lookup(key)}
 
     def problem(*messages):
-        body = json.dumps({"messages": messages, "tools": [TOOL_SCHEMA]}).encode()
+        body = json.dumps({"messages": messages, "tools": [TOOL]}).encode()
         return problem_in(body, script, session=1, turn=1)
 
     assert problem(prompt, reply, result) is None
     assert "2 messages" in problem(prompt, reply)
     assert "wrong message" in problem(prompt, reply, result | {"content": lookup(key)[:100]})
+    assert "wrong message" in problem(prompt, reply | {"content": "w00000 "}, result)
+    assert "wrong message" in problem(prompt, reply | {"tool_calls": []}, result)
 
 
 def test_a_target_is_met_missed_or_not_run():
     from targets import judge
 
-    first, second, *_ = judge({"W1": {"turnlog": {"ratio": 2.5}}})
+    first, second, *_ = judge({"W1": {"turnlog": {"ratio": 2.4}}}, {})
     assert (first["target"]["met"], first["aim"]["met"]) == (True, False)
     assert (second["value"], second["target"]["met"]) == (None, None)

@@ -93,7 +93,7 @@ async def test_an_abort_inside_arguments_leaves_no_broken_call(db, serve):
 
 
 async def test_a_blank_reply_does_not_wedge_the_session(db, serve):
-    server = serve([Reply(" \n"), "Hello."])
+    server = serve([Reply(" \n", finish="length"), "Hello."])
     for _ in range(2):
         last = await agent_for(server, db).run("Hello?", session="s")
     assert last.text == "Hello." and "empty_message" in rules(db)
@@ -133,7 +133,7 @@ def test_any_history_is_made_valid_and_repair_is_idempotent(history):
                 folds.apply(state, record.event, record.seq, record.time)
 
     [request] = model.requests
-    assert list(strict.problems(request, list(strict.openai_turns(request)))) == []
+    assert list(strict.problems(request, model.name, list(strict.openai_turns(request)))) == []
     spoken = "".join(said(request["messages"], "user"))
     assert all(text in spoken for text in said(history, "user") if text and "said" in text)
     everything = Scope(state, state.context.entries, None, frozenset())

@@ -1,6 +1,7 @@
 """What a later release will do: add a renderer, and raise the policy with it."""
 
 import shutil
+from functools import partial
 
 import pytest
 from msgspec.structs import replace
@@ -8,14 +9,14 @@ from msgspec.structs import replace
 import turnlog
 from support import logs
 from support.needs import ROOT
+from turnlog import agent
 from turnlog.core.policy import replay
-from turnlog.core.runner import opening
 from turnlog.projections.requests import render
 from turnlog.projections.requests.renderers import v1
 
 
 def add_renderer(patch):
-    """The second renderer sends only the last message."""
+    """The next renderer sends only the last message."""
 
     def request(state, requested, blobs):
         whole = v1.request(state, requested, blobs)
@@ -24,9 +25,9 @@ def add_renderer(patch):
     def digest(*arguments):
         return v1.digest(*arguments)[::-1]
 
-    patch.setitem(render.RENDERERS, 2, render.Renderer(2, request, digest))
-    for module in opening, replay:
-        patch.setattr(module, "POLICY", 2)
+    patch.setitem(render.RENDERERS, 3, render.Renderer(3, request, digest, v1.body))
+    patch.setattr(replay, "POLICY", 3)
+    patch.setattr(agent, "Setup", partial(agent.Setup, policy=3))
 
 
 def renderers(log, session):
@@ -55,12 +56,12 @@ def test_each_request_of_a_session_is_rebuilt_by_its_own_renderer(db, log):
     with pytest.MonkeyPatch.context() as patch:
         add_renderer(patch)
         logs.run(db, "s", ["Two."])
-        assert renderers(log, "s") == [1, 2]
+        assert renderers(log, "s") == [2, 3]
         assert len(log.request("s", 2)["messages"]) == 1
         check = log.check_replay("s")
         assert (check.identical, check.requests, check.unchecked) == (True, 2, {})
-    # Now as an older turnlog, which lacks the second.
+    # Now as an older turnlog, which lacks the next.
     assert log.request("s", 1)["messages"]
     with pytest.raises(turnlog.InputError, match="a newer turnlog"):
         log.request("s", 2)
-    assert "requests of renderer 2, which this turnlog lacks" in log.check_replay("s").unchecked
+    assert "requests of renderer 3, which this turnlog lacks" in log.check_replay("s").unchecked
