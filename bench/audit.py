@@ -18,7 +18,7 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from script import CALL_DELTAS, TOOL_SCHEMA, lookup, record_key, session_name, words
+from script import CALL_DELTAS, TOOL, lookup, record_key, session_name, words
 from turnlog import events as ev
 from turnlog.core.policy.decide import POLICY
 from turnlog.core.policy.requests import answer_request
@@ -37,7 +37,7 @@ def w2_session(number: int) -> Appender:
     appender = Appender.for_new_session(session_name(number))
     append, state = appender.append, appender.state
     append(ev.RunStarted(f"{number:012x}", POLICY, OPTIONS))
-    append(ev.PromptBuilt((), (ev.ToolSpec(**TOOL_SCHEMA["function"]),)))
+    append(ev.PromptBuilt((), (ev.ToolSpec(**TOOL),)))
     append(ev.InputAdded(W2.prompt(number)))
     usage = ev.Tokens(1000, W2.deltas)
     for turn in range(W2.turns):

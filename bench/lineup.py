@@ -28,9 +28,16 @@ CONTENDERS = {
     "turnlog": Contender("turnlog_agent", "turnlog", stores=True, slow=False, transport="direct"),
     "litellm": Contender("litellm_loop", "litellm", protocols=("chat",)),
     "turnlog-litellm": Contender(
-        "turnlog_agent", "turnlog", stores=True, transport="litellm", baseline="litellm", protocols=("chat",)
+        "turnlog_agent",
+        "turnlog",
+        stores=True,
+        transport="litellm",
+        baseline="litellm",
+        protocols=("chat",),
     ),
-    "openai-agents": Contender("openai_agents", "openai-agents", stores=True, peer=True, protocols=("chat", "responses")),
+    "openai-agents": Contender(
+        "openai_agents", "openai-agents", stores=True, peer=True, protocols=("chat", "responses")
+    ),
     "langgraph": Contender("langgraph_agent", "langgraph", stores=True, peer=True),
     "pydantic-ai": Contender("pydantic_agent", "pydantic-ai-slim", peer=True),
 }

@@ -20,7 +20,7 @@ from workloads import WORKLOADS, Workload
 
 TIMEOUT_SECONDS = 1800
 OPEN_FILES = 10_000  # a socket, and perhaps a lock, for each session
-# The deltas that turnlog stores for a call. Only in chat does the name come with the first fragment.
+# The deltas that turnlog stores for a call. Only chat sends the name with the first fragment.
 CALL_PIECES = {"chat": 3, "anthropic": 4, "responses": 4, "gemini": 2}
 
 Sample = dict[str, float]

@@ -26,7 +26,9 @@ class Figures:
         return self.medians[workload][contender]["ratio"]
 
     def over_fastest_peer(self, workload: str) -> float:
-        peers = [row["cpu"] for name, row in self.medians[workload].items() if CONTENDERS[name].peer]
+        peers = [
+            row["cpu"] for name, row in self.medians[workload].items() if CONTENDERS[name].peer
+        ]
         if not peers:
             raise KeyError
         return self.turnlog(workload, "cpu") / min(peers)

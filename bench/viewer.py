@@ -27,7 +27,7 @@ import aiohttp
 from playwright.sync_api import Browser, sync_playwright
 
 import turnlog
-from script import TOOL_SCHEMA, lookup, record_key
+from script import TOOL, lookup, record_key
 from turnlog import events as ev
 from turnlog.core.policy.decide import POLICY
 from turnlog.core.policy.requests import answer_request
@@ -60,7 +60,7 @@ new MutationObserver(() => {
 def add_run(appender: Appender, number: int) -> None:
     append, state = appender.append, appender.state
     append(ev.RunStarted(f"{number:012x}", POLICY, OPTIONS))
-    append(ev.PromptBuilt((), (ev.ToolSpec(**TOOL_SCHEMA["function"]),)))
+    append(ev.PromptBuilt((), (ev.ToolSpec(**TOOL),)))
     append(ev.InputAdded(f"Look up the records of customer {number}."))
     for turn in reversed(range(TURNS_PER_RUN)):
         key, text = record_key(number, turn), "Let me look at the next record."

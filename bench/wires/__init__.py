@@ -1,7 +1,7 @@
 """The scripted model's replies as bytes, in a module for each protocol.
 
-Each has `deltas(count, key)`, which gives `count` words and then, if there is a key, a call with it;
-and `ending(count, key)`. An event is one HTTP chunk, and has the fields that the real service sends.
+Each has `deltas(count, key)`, which gives `count` words and then, if there is a key, a call with
+it; and `ending(count, key)`. An event is one HTTP chunk, with the fields that the real service has.
 """
 
 import msgspec

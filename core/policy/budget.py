@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from turnlog.projections.session.size import Measurement
 from turnlog.projections.session.state import SessionState
 
 MAX_RESERVE = 20_000
@@ -31,8 +32,9 @@ def threshold(state: SessionState) -> int:
 def output_room(state: SessionState) -> int:
     """Some providers refuse a request whose input and output limit together pass the window."""
     context, refusal = state.context, state.run.overflow
-    if refusal and refusal.prompt_tokens == context.tokens and state.run.policy >= 2:
-        return max(state.window - context.tokens, MIN_OUTPUT)  # the provider has counted it
+    counted = refusal.prompt_tokens if refusal and state.run.policy >= 2 else None
+    if counted and context.measurement == Measurement(counted, context.estimate):
+        return max(state.window - counted, MIN_OUTPUT)  # the provider counted this very input
     return max(state.window - context.tokens * 21 // 20, MIN_OUTPUT)
 
 

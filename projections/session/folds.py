@@ -3,6 +3,7 @@
 `apply` is the one fold that a live run, a resume, a replay and a viewer share.
 """
 
+from collections import Counter
 from collections.abc import Callable
 from hashlib import sha256
 from typing import Any
@@ -110,8 +111,19 @@ def prompt_built(state: State, event: ev.PromptBuilt, seq: int, time: int) -> No
 
 
 def repair_applied(state: State, event: ev.RepairApplied, seq: int, time: int) -> None:
+    before = _attachments(state) if state.last_run else Counter()
     for edit in event.edits:
         state.context.edit(seq, edit)
+    if before:
+        gone = (before - _attachments(state)).elements()
+        state.run.skipped += tuple(
+            ev.SkippedImage(i.name, event.reason, i.is_document) for i in gone
+        )
+
+
+def _attachments(state: State) -> Counter[ev.Image]:
+    entries = state.context.entries if state.context.images else ()
+    return Counter(image for entry in entries for image in entry.message.images)
 
 
 def model_requested(state: State, event: ev.ModelRequested, seq: int, time: int) -> None:

@@ -15,7 +15,8 @@ from turnlog.projections.protocols.writing import Scene
 
 FOLDER = "data/wire"
 PREFIXES = {"anthropic": "anthropic/", "responses": "openai/responses/", "gemini": "gemini/"}
-_FILES = {path.name.partition(".")[0]: path for path in (ROOT.parent / "shared").glob("*/wire/*-*")}
+_PATHS = (ROOT.parent / "shared" / FOLDER).glob("*.json*")
+_FILES = {path.name.partition(".")[0]: path for path in _PATHS}
 
 needs_exchanges = pytest.mark.needs(FOLDER)
 
@@ -65,6 +66,13 @@ def written_back(protocol, reply):
     said = reply.text, (), reply.calls, reply.reasoning, reply.thinking
     items = protocol_named(protocol).items(Message("assistant", *said, parts=reply.parts), Scene())
     return json.loads(msgspec.json.encode(items))
+
+
+def without_nulls(value):
+    """The SDKs, and so the recordings' `expected`, do not always keep a null that was sent."""
+    if isinstance(value, dict):
+        return {key: without_nulls(inner) for key, inner in value.items() if inner is not None}
+    return list(map(without_nulls, value)) if isinstance(value, list) else value
 
 
 def items_sent(protocol, body):

@@ -60,7 +60,7 @@ _REFUSED: _Rules = (
     ("content_filter", wording.CONTENT_FILTER),
     ("bad_request", wording.OUTPUT_LIMIT),
     ("overflow", wording.OVERFLOW),
-    ("image_rejected", wording.IMAGE),
+    ("image_rejected", (*wording.IMAGE, *wording.DOCUMENT)),
     ("bad_transcript", wording.BAD_TRANSCRIPT),
     ("thinking_unsupported", wording.THINKING),
     ("auth", wording.AUTH),

@@ -149,6 +149,11 @@ IMAGE = (
     r"not a multi-?modal model|unknown variant image_url|at most \d+ image|图片",
     r"unexpected item type in content|messages\.content\.type is invalid",
 )
+DOCUMENT = (
+    r"(?:not support|unsupported|invalid|not (?:a )?valid|could not|unable to).{0,40}"
+    r"(?:\bpdfs?\b|\bdocuments?\b|file (?:input|content|type|data)|content\[\]\.type)",
+    r"(?:\bpdfs?\b|file (?:input|content)s?).{0,40}(?:not (?:valid|supported)|unsupported)",
+)
 NO_VISION = (r"support.{0,10}(?:image|vision)",)
 CONTENT_FILTER = (
     r"content[ _](?:management |moderation )?(?:filter|polic)|usage polic|exists risk",
@@ -199,9 +204,4 @@ DEMANDS = {
         r"(?:remove the|unknown field|unrecognized \w+|extra_forbidden).{0,80}reasoning_content",
     ),
     "short_ids": (r"tool call id.{0,100}length of 9",),
-    "no_pdf": (
-        r"(?:not support|unsupported|invalid|not (?:a )?valid|could not|unable to).{0,40}"
-        r"(?:\bpdfs?\b|\bdocuments?\b|file (?:input|content|type|data)|content(?:\[\])?[. ]type)",
-        r"(?:\bpdfs?\b|file (?:input|content)s?).{0,40}(?:not (?:valid|supported)|unsupported)",
-    ),
 }

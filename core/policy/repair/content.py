@@ -75,7 +75,7 @@ def unseen_images(scope: Scope) -> list[RepairApplied]:
 
 def unread_documents(scope: Scope) -> list[RepairApplied]:
     state = scope.state
-    if not state.context.images or ("pdf" in state.demands and "no_pdf" not in state.demands):
+    if not state.context.images or "pdf" in state.demands:
         return []
     reason = "the model does not take PDFs"
     return without_images(scope.entries, "no_pdf", reason, lambda image: image.is_document)

@@ -17,7 +17,7 @@ def look() -> str:
 def stream(*deltas, **last):
     def chunk(delta, finish=None, **fields):
         choices = [{"index": 0, "delta": delta, "finish_reason": finish}]
-        return sse({"id": "c", "object": "chat.completion.chunk", "choices": choices, **fields})
+        return sse({"id": "c", "created": 1, "model": "m", "choices": choices, **fields})
 
     return Raw([*map(chunk, deltas), chunk({}, "stop", **last), b"data: [DONE]\n\n"])
 
@@ -37,7 +37,7 @@ async def test_a_server_that_wants_a_reply_after_each_result_gets_one(db, serve,
         serve(mistral), db, model, tools=[look], max_turns=1, transport=transport
     ) as agent:
         for _ in range(2):
-            assert (await agent.run("Look.", session="s")).cause == "limit"
+            assert (await agent.run("Look.", session="s")).error.cause == "limit"
             assert (await agent.run("Hello?", session="s")).text == "Hello."
     assert (actions(db), rules(db)) == (["repair"], ["user_after_result"] * 2)
 
@@ -92,7 +92,9 @@ async def test_a_server_that_wants_short_ids_gets_them(db, serve):
                 return error(400, f"Tool call id was {call_id} {rule}")
         return Call("look") if len(body["messages"]) < 5 else "Done."
 
-    assert (await agent_for(serve(answer), db, tools=[look]).run("Go.", session="s")).text == "Done."
+    assert (
+        await agent_for(serve(answer), db, tools=[look]).run("Go.", session="s")
+    ).text == "Done."
     assert actions(db) == ["repair"]
 
 
@@ -181,7 +183,7 @@ async def test_the_cost_that_a_gateway_reports_comes_first(db, serve, model, tra
 async def test_it_counts_towards_the_limit(db, serve):
     server = serve([stream({"tool_calls": [CALL]}, usage=TOKENS | {"cost": 0.0421})])
     agent = agent_for(server, db, "openrouter/openrouter/auto", tools=[look], max_cost=0.04)
-    assert "spent $0.0421" in (await agent.run("Go.")).error
+    assert "spent $0.0421" in (await agent.run("Go.")).error.message
 
 
 @pytest.mark.parametrize("cost", [-1, "free", True, None])

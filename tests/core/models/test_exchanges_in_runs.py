@@ -5,7 +5,14 @@ import json
 import pytest
 
 import turnlog
-from support.exchanges import each_exchange, exchange, items_sent, needs_exchanges, replies_of
+from support.exchanges import (
+    each_exchange,
+    exchange,
+    items_sent,
+    needs_exchanges,
+    replies_of,
+    without_nulls,
+)
 from support.runs import actions, agent_for, logged, rules
 from support.server import MODELS, Raw, ScriptedServer
 
@@ -35,7 +42,8 @@ async def test_each_reply_goes_back_as_it_came_and_the_log_has_the_bytes(db, nam
     expected = [item for turn in found["turns"] for item in turn["expected"]["items"]]
     if name == "responses-cut-in-a-call":  # a repair mends what no provider would take
         expected[0]["arguments"] = "{}"
-    assert items_sent(found["protocol"], server.requests[-1].body) == expected
+    sent = items_sent(found["protocol"], server.requests[-1].body)
+    assert without_nulls(sent) == without_nulls(expected)
     with turnlog.open(db) as log:
         for number, received in enumerate(server.requests, 1):
             assert log.raw_request("s", number) == received.data
@@ -101,7 +109,7 @@ async def test_a_paused_turn_goes_on_and_its_summed_input_is_not_the_contexts_si
         agent = agent_for(at, db, found["model"], context_window=200_000)
         result = await agent.run("Search.", session="s")
     assert result.text == turn["expected"]["text"] + "\n\nDone."
-    assert at.requests[1].messages[-1]["content"] == turn["expected"]["items"]
+    assert without_nulls(at.requests[1].messages[-1]["content"]) == turn["expected"]["items"]
     assert result.usage.input >= 404_500
     assert logged(db, "compaction.started") == rules(db) == []
 
@@ -126,4 +134,4 @@ async def test_a_search_has_its_fee(db, name):
 async def test_the_providers_own_words_are_logged(db):
     await play(db, "gemini-signed-call")
     reply = logged(db, "model.responded")[0]
-    assert reply.served_by == "gemini-3-pro-preview" and "promptTokenCount" in reply.raw_usage
+    assert reply.served_by == "gemini-3.1-pro-preview" and "promptTokenCount" in reply.raw_usage

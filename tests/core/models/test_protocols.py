@@ -181,7 +181,7 @@ async def test_a_failure_never_passes_as_an_answer(db, serve, protocol, finish, 
     reply = Reply("Well", calls=[Call("add", {"a": 1})], finish=finish, usage=Usage(7, 2))
     agent = agent_for(serve([reply]), db, MODELS[protocol], tools=[add], max_retries=0)
     result = await agent.run("Add.", session="s")
-    assert (result.status, result.cause, result.usage.input) == ("failed", cause, 7)
+    assert (result.status, result.error.cause, result.usage.input) == ("failed", cause, 7)
     assert logged(db, "tool.started") == []
 
 
@@ -196,7 +196,7 @@ async def test_claudes_other_stops_end_an_answer(db, serve, stop, finish):
 async def test_a_prompt_that_gemini_blocks_is_filtered(db, serve):
     blocked = Raw([sse({"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}})])
     result = await agent_for(serve([blocked]), db, FLASH_3).run("Hi")
-    assert result.cause == "content_filter" and "PROHIBITED_CONTENT" in result.error
+    assert result.error.cause == "content_filter" and "PROHIBITED_CONTENT" in result.error.message
 
 
 NO_QUOTA = {"code": "insufficient_quota", "message": "You exceeded your current quota."}
@@ -214,7 +214,7 @@ BARE = json.dumps({"error": {"code": 503, "message": "The model is overloaded."}
 )
 async def test_an_error_can_follow_a_200(db, serve, model, data, cause):
     result = await agent_for(serve([Raw([data])]), db, model, max_retries=0).run("Hi")
-    assert result.cause == cause
+    assert result.error.cause == cause
 
 
 RETRY_INFO = {"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": "0.25s"}
@@ -237,8 +237,8 @@ async def test_a_retry_waits_as_long_as_the_provider_asks(db, serve, model, refu
 async def test_a_reply_with_only_reasoning_is_tried_again_and_at_last_fails(db, serve, model):
     server = serve(lambda body: Reply(reasoning="I should call fetch"))
     result = await agent_for(server, db, model, max_retries=1).run("Hi", session="s")
-    assert (result.status, result.cause, actions(db)) == ("failed", "no_answer", ["retry"])
-    assert "no text and no tool call" in result.error
+    assert (result.status, result.error.cause, actions(db)) == ("failed", "no_answer", ["retry"])
+    assert "no text and no tool call" in result.error.message
 
 
 @each_protocol

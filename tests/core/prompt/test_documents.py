@@ -57,7 +57,7 @@ async def test_a_model_that_takes_no_pdf_is_told_and_so_is_the_caller(db, serve,
 async def test_so_they_are_when_the_provider_refuses_it(db, serve, pdf):
     server = serve([error(400, "The PDF specified was not valid."), "I cannot."])
     result = await agent_for(server, db, READERS[0]).run("Read it.", session="s", files=[pdf])
-    assert (result.text, rules(db)) == ("I cannot.", ["no_pdf"])
+    assert (result.text, rules(db)) == ("I cannot.", ["rejected_image"])
     assert b"[document terms.pdf left out" in server.requests[1].data
     assert [skipped.name for skipped in result.skipped] == ["terms.pdf"]
 
@@ -68,6 +68,14 @@ async def test_one_refused_pdf_does_not_bar_the_next(db, serve, pdf):
         await agent.run("Read it.", session="s", files=[pdf])
         assert (await agent.run("Try this.", session="s", files=[pdf])).skipped == ()
     assert server.requests[2].data.count(ENCODED) == 1
+
+
+async def test_a_fallback_that_takes_no_pdf_leaves_it_out(db, serve, pdf):
+    server = serve([error(404, "No such model."), "I cannot."])
+    agent = agent_for(server, db, "openai/gpt-4o", fallbacks=["openai/x"])
+    result = await agent.run("Read it.", session="s", files=[pdf])
+    assert ENCODED in server.requests[0].data and ENCODED not in server.requests[1].data
+    assert ([skipped.name for skipped in result.skipped], rules(db)) == (["terms.pdf"], ["no_pdf"])
 
 
 async def test_a_setting_says_that_a_model_takes_pdfs(db, serve, pdf):

@@ -6,7 +6,14 @@ from random import Random
 import msgspec
 import pytest
 
-from support.exchanges import assemble, each_exchange, exchange, needs_exchanges, written_back
+from support.exchanges import (
+    assemble,
+    each_exchange,
+    exchange,
+    needs_exchanges,
+    without_nulls,
+    written_back,
+)
 from turnlog.events import ModelFailed
 from turnlog.events.deltas import REASONING, TEXT
 
@@ -27,7 +34,7 @@ def test_a_reply_is_read_and_written_back_as_it_came(name):
     for turn in found["turns"]:
         expected = turn["expected"]
         pieces, reply = assemble(found["protocol"], [turn["stream"]])
-        # Here a refusal is the answer, and a blank line parts two texts that something came between.
+        # Here a refusal is the answer, and a blank line parts texts that were not adjacent.
         text = expected["text"] or "I'm sorry, I can't assist with that." * ("refusal" in name)
         assert reply.text.replace("\n\n", "") == text.replace("\n\n", "")
         calls = [{"name": call.name, "arguments": arguments(call)} for call in reply.calls]
@@ -35,7 +42,9 @@ def test_a_reply_is_read_and_written_back_as_it_came(name):
         whole = "tool_calls" if calls else "stop"
         assert reply.finish == ("length" if expected["stop"] in CUT_OFF else whole)
         assert msgspec.structs.asdict(reply.usage) == expected["usage"]
-        assert written_back(found["protocol"], reply) == expected["items"]
+        assert without_nulls(written_back(found["protocol"], reply)) == without_nulls(
+            expected["items"]
+        )
         for part, said in (TEXT, reply.text), (REASONING, reply.reasoning):
             assert "".join(text for kind, text, _ in pieces if kind == part) == said
 

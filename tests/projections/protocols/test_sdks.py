@@ -19,7 +19,14 @@ from openai.types.responses.response_create_params import ResponseCreateParamsSt
 from PIL import Image
 
 import turnlog
-from support.exchanges import assemble, each_exchange, exchange, needs_exchanges, written_back
+from support.exchanges import (
+    assemble,
+    each_exchange,
+    exchange,
+    needs_exchanges,
+    without_nulls,
+    written_back,
+)
 from support.runs import agent_for
 from support.server import Call, Raw, Reply, ScriptedServer
 
@@ -33,7 +40,7 @@ def claude_reads(url):
 
 def openai_reads(url):
     with openai.OpenAI(base_url=url, api_key="none") as client:
-        events = client.responses.create(model="m", input="Hi", stream=True)
+        events = client.responses.create(model="m", input=[], stream=True)
         return [e.item.to_dict() for e in events if e.type == "response.output_item.done"]
 
 
@@ -41,12 +48,6 @@ def gemini_reads(url):
     with genai.Client(api_key="none", http_options={"base_url": url}) as client:
         chunks = client.models.generate_content_stream(model="m", contents="Hi")
         return [part for chunk in chunks for part in chunk.parts or ()]
-
-
-def without_nulls(value):
-    if isinstance(value, dict):
-        return {key: without_nulls(inner) for key, inner in value.items() if inner is not None}
-    return list(map(without_nulls, value)) if isinstance(value, list) else value
 
 
 @needs_exchanges
@@ -150,7 +151,7 @@ async def test_our_requests_fit_the_sdks_types(db, tmp_path, model, thinking):
     calls = [Call("look", {"where": "up"}), Call("fail")]
     script = [Reply("Let me see.", calls=calls, **thoughts), '{"city": "Rome", "degrees": [21]}']
     earlier = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello."}]
-    options = {"thinking": thinking, "temperature": 1, "max_tokens": 9000, "system": "Be brief."}
+    options = {"thinking": thinking, "max_tokens": 9000, "system": "Be brief."}
     with ScriptedServer(script) as server:
         agent = agent_for(
             server, db, model, tools=[look, fail], params={"tool_choice": "auto"}, **options
