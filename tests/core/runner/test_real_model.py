@@ -1,6 +1,8 @@
 """Against llama.cpp and a 135M model with a window of 1,024 tokens."""
 
 import json
+from dataclasses import dataclass
+from typing import Literal
 from urllib.request import ProxyHandler, Request, build_opener
 
 import pytest
@@ -8,10 +10,11 @@ import pytest
 import turnlog
 from support.cli import turnlog_json
 from support.needs import service
-from support.runs import logged
+from support.runs import assert_sound, logged
 from turnlog.testing import Call, ScriptedModel
 
 MODEL = "openai/smollm2"
+OTHER_PROTOCOLS = "anthropic/smollm2", "openai/responses/smollm2"
 # This model calls a tool only after it has seen an example.
 ROME = {"name": "get_weather", "arguments": '{"city": "Rome"}'}
 EXAMPLE = [
@@ -35,9 +38,9 @@ def llama():
     return service("llama")
 
 
-def agent_at(llama, db, **options):
+def agent_at(llama, db, model=MODEL, **options):
     repeatable = {"temperature": 0, "max_tokens": 40, "params": {"cache_prompt": False}}
-    return turnlog.Agent(MODEL, db=db, api_base=llama, **repeatable, **options)
+    return turnlog.Agent(model, db=db, api_base=llama, **repeatable, **options)
 
 
 def usage_by_the_server(llama, request):
@@ -68,9 +71,38 @@ async def test_it_calls_a_tool_and_streams_an_answer_with_the_servers_usage(db, 
             assert (response.usage.prompt, response.usage.output) == counted
 
 
-async def test_a_conversation_outgrows_the_window_and_goes_on(db, llama):
+@pytest.mark.parametrize("model", OTHER_PROTOCOLS)
+async def test_so_it_does_on_the_other_protocols(db, llama, model):
+    def get_weather(city: str) -> str:
+        """Get the weather in a city."""
+        return "sunny, 21 C" if city == "Paris" else "unknown"
+
+    shown, options = [], {"session": "s", "history": EXAMPLE}
+    async with agent_at(llama, db, model, tools=[get_weather], transport="direct") as agent:
+        prompt = "What is the weather in Paris?"
+        result = await agent.run(prompt, on_partial_reply=shown.append, **options)
+        assert "21" in result.text and len(shown) > 3 and "".join(shown) == result.text
+        assert (await agent.run("Thank you.", session="s")).status == "completed"
+    assert logged(db, "model.failed") == []
+    replies = logged(db, "model.responded")
+    assert all(reply.parts.items and reply.usage.prompt and reply.usage.output for reply in replies)
+    assert_sound(db)
+
+
+async def test_a_typed_answer_fits_at_the_first_try(db, llama):
+    @dataclass
+    class Capital:
+        city: Literal["Paris", "Rome"]
+        is_large: bool
+
+    result = await agent_at(llama, db).run("What is France's capital?", output_type=Capital)
+    assert result.output.city == "Paris" and result.usage.calls == 1
+
+
+@pytest.mark.parametrize("model", [MODEL, *OTHER_PROTOCOLS])
+async def test_a_conversation_outgrows_the_window_and_goes_on(db, llama, model):
     story = "The ferry left the harbour at dawn and crossed the grey bay to the island. " * 17
-    async with agent_at(llama, db) as agent:
+    async with agent_at(llama, db, model, transport="direct") as agent:
         for day in range(1, 5):
             result = await agent.run(f"Day {day}. {story}Where did the ferry go?", session="s")
             assert result.status == "completed" and result.text

@@ -9,11 +9,12 @@ import { longText, toolArguments } from "../../../shared/values.js";
 /** @import { View } from "../view.js" */
 
 const SHOWN = 100;
+const NOUNS = { image_url: "[image]", file: "[document]" };
 
 /** @param {ChatMessage} message */
 const contentOf = ({ content }) =>
   Array.isArray(content)
-    ? content.map((part) => (part.type === "text" ? part.text : "[image]")).join("\n")
+    ? content.map((part) => (part.type === "text" ? part.text : NOUNS[part.type])).join("\n")
     : (content ?? "");
 
 /**
