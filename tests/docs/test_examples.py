@@ -124,6 +124,8 @@ def model(request):
         "Delete the old builds": Call("bash", {"command": "rm -r build"}),
         "The user denied this call. Keep last week's.": "I will keep them.",
     }
+    if "input" in request:  # of the Responses protocol
+        return replies[request["input"][-1]["content"][0]["text"]]
     return replies[request["messages"][-1]["content"].strip()]
 
 

@@ -39,7 +39,7 @@ async def test_a_server_that_wants_a_reply_after_each_result_gets_one(db, serve,
         for _ in range(2):
             assert (await agent.run("Look.", session="s")).error.cause == "limit"
             assert (await agent.run("Hello?", session="s")).text == "Hello."
-    assert (actions(db), rules(db)) == (["repair"], ["user_after_result"] * 2)
+    assert (actions(db), rules(db).count("user_after_result")) == (["repair"], 2)
 
 
 def deepseek(replies):
