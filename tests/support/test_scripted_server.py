@@ -1,10 +1,9 @@
 """Other tests conclude much from `refused == []`, so the server must be able to refuse."""
 
+import aiohttp
 import pytest
 
-from support.calls import call, request_of
 from support.server import ScriptedServer
-from turnlog.core.models.registry import make_transport
 
 USER = {"role": "user", "content": "a"}
 SAID = {"role": "assistant", "content": "b"}
@@ -39,12 +38,12 @@ def result(call_id="c"):
     ],
 )
 async def test_invalid_histories_are_refused(messages, problem):
-    transport = make_transport("direct")
+    body = {"model": "x", "stream": True, "messages": messages}
     with ScriptedServer(["fine"]) as server:
-        _, ending = await call(transport, request_of("openai/x", messages), server.url)
-        await transport.close()
+        async with aiohttp.request("POST", f"{server.url}/chat/completions", json=body) as response:
+            answer = await response.text()
     if problem is None:
-        assert (ending.text, server.refused) == ("fine", [])
+        assert "fine" in answer and server.refused == []
     else:
-        assert ending.status == 400
+        assert response.status == 400
         assert problem in server.refused[0]

@@ -30,7 +30,7 @@ from turnlog.store.opening import connect
 EXIT_CODES = {"completed": 0, "failed": 1, "aborted": 1, "waiting": 3}
 INTERRUPTED = 130
 TIDY_SECONDS = 0.5  # after Ctrl-C, for cancelled tools to clean up and servers to close
-_JSON_OMITS: dict[str, object] = {"output": None, "pending": [], "request": None}
+_JSON_OMITS: dict[str, object] = {"output": None, "pending": [], "request": None, "skipped": []}
 
 Start = Callable[..., Coroutine[Any, Any, RunResult]]  # takes the callbacks
 

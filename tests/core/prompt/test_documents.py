@@ -116,7 +116,7 @@ async def test_a_file_that_cannot_be_attached_starts_no_run(
 def test_the_command_attaches_files_and_says_what_it_left_out(db, serve, pdf):
     server = serve(["Read."] * 3)
     run = "run", "Read it.", "--api-base", server.url, "--db", db, "--file"
-    assert turnlog_json(*run, pdf, "--model", READERS[0])["skipped"] == []
+    assert "skipped" not in turnlog_json(*run, pdf, "--model", READERS[0])
     assert ENCODED in server.requests[0].data
     assert "document terms.pdf is left out" in command(*run, pdf, "--model", "openai/x").stderr
     assert "absent.pdf" in refused(*run, "absent.pdf", "--model", READERS[0])
