@@ -8,6 +8,7 @@ from turnlog.store.database import Database
 
 T = TypeVar("T")
 Unlock = Callable[[], Awaitable[None]]
+Then = Callable[[asyncio.Future[T]], None] | None
 
 
 class Backend(Protocol):
@@ -16,7 +17,8 @@ class Backend(Protocol):
     name: str
     passwords: tuple[str, ...]  # its own, to keep out of the log
 
-    def write(self, work: Callable[[Database], T]) -> asyncio.Future[T]: ...
+    def write(self, work: Callable[[Database], T], then: Then[T] = None) -> asyncio.Future[T]:
+        """`then` gets the finished future, up to a turn of the loop before its own callbacks do."""
 
     def post(self, session: str, work: Callable[[Database], T]) -> Awaitable[T]:
         """A write to the session's inbox. While it waits for its turn, other writes go on."""

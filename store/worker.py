@@ -7,6 +7,7 @@ from functools import partial
 from typing import Generic, Self, TypeVar
 
 from turnlog.events.errors import StoreError
+from turnlog.store.backend import Then
 from turnlog.store.database import Access, Database
 
 T = TypeVar("T")
@@ -34,10 +35,10 @@ class Worker(ABC, Generic[D]):
             raise
         return writer, reader
 
-    def submit(self, work: Callable[[Database], T]) -> asyncio.Future[T]:
+    def submit(self, work: Callable[[Database], T], then: Then[T] = None) -> asyncio.Future[T]:
         if self.closed:
             raise StoreError(f"{self.db.name} is closed")
-        return self._run(partial(work, self.db))
+        return self._run(partial(work, self.db), then)
 
     async def close(self) -> None:
         """Ends the thread after the work that waits."""
@@ -49,7 +50,7 @@ class Worker(ABC, Generic[D]):
     async def _open(self, location: str, access: Access) -> None: ...
 
     @abstractmethod
-    def _run(self, work: Callable[[], T]) -> asyncio.Future[T]: ...
+    def _run(self, work: Callable[[], T], then: Then[T] = None) -> asyncio.Future[T]: ...
 
     @abstractmethod
     async def _close(self) -> None:

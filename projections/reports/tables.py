@@ -89,7 +89,7 @@ def _key(row: Row) -> tuple[object, ...]:
     return (row.seq, row.position) if type(row) is ToolCallRow else (row.seq,)
 
 
-class Rows(msgspec.Struct):
+class Rows(msgspec.Struct, gc=False):
     """The latest version of each row that a stretch of one session's events wrote."""
 
     tables: dict[type[Row], dict[tuple[object, ...], Row]] = {}

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 import psycopg
 from psycopg.conninfo import make_conninfo
 
-from turnlog.store.backend import Unlock
+from turnlog.store.backend import Then, Unlock
 from turnlog.store.database import Database, Release
 from turnlog.store.postgres.connection import BUSY_SECONDS, Url
 from turnlog.store.postgres.database import (
@@ -38,8 +38,8 @@ class PostgresBackend:
         self._inbox = _Listener(db.url, db.inbox_channel)
         self._log = _Listener(db.url, db.log_channel)
 
-    def write(self, work: Callable[[Database], T]) -> asyncio.Future[T]:
-        return self._writer.submit(work)
+    def write(self, work: Callable[[Database], T], then: Then[T] = None) -> asyncio.Future[T]:
+        return self._writer.submit(work, then)
 
     async def post(self, session: str, work: Callable[[Database], T]) -> T:
         async with self._posting.setdefault(session, asyncio.Lock()):  # they keep their order

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from turnlog.store.backend import Then
 from turnlog.store.database import Access
 from turnlog.store.postgres.database import Postgres
 from turnlog.store.worker import Worker
@@ -19,8 +20,11 @@ class PostgresWorker(Worker[Postgres]):
     async def _open(self, location: str, access: Access) -> None:
         await self._run(lambda: setattr(self, "db", Postgres(location, access)))
 
-    def _run(self, work: Callable[[], T]) -> asyncio.Future[T]:
-        return asyncio.shield(asyncio.wrap_future(self._thread.submit(work)))
+    def _run(self, work: Callable[[], T], then: Then[T] = None) -> asyncio.Future[T]:
+        done = asyncio.wrap_future(self._thread.submit(work))
+        if then:
+            done.add_done_callback(then)
+        return asyncio.shield(done)
 
     async def _close(self) -> None:
         done = self._run(lambda: self.db.close() if hasattr(self, "db") else None)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import TypeVar
 
-from turnlog.store.backend import Unlock
+from turnlog.store.backend import Then, Unlock
 from turnlog.store.database import Database
 from turnlog.store.sqlite.database import LOG_POLL_SECONDS, Sqlite
 from turnlog.store.worker import Worker
@@ -21,8 +21,8 @@ class SqliteBackend:
         self.name = writer.db.name
         self._writer, self._reader = writer, reader
 
-    def write(self, work: Callable[[Database], T]) -> asyncio.Future[T]:
-        return self._writer.submit(work)
+    def write(self, work: Callable[[Database], T], then: Then[T] = None) -> asyncio.Future[T]:
+        return self._writer.submit(work, then)
 
     def post(self, session: str, work: Callable[[Database], T]) -> asyncio.Future[T]:
         return self.write(work)  # a file has one turn for all its writers

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import aiosqlite
 
+from turnlog.store.backend import Then
 from turnlog.store.database import Access
 from turnlog.store.sqlite.database import Sqlite
 from turnlog.store.worker import Worker
@@ -42,12 +43,12 @@ class SqliteWorker(Worker[Sqlite]):
 
         self._connection = await aiosqlite.Connection(connect, iter_chunk_size=1)
 
-    def _run(self, work: Callable[[], T]) -> asyncio.Future[T]:
+    def _run(self, work: Callable[[], T], then: Then[T] = None) -> asyncio.Future[T]:
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        _carry_out(self._hand_over(work, future))
+        _carry_out(self._hand_over(work, future, then))
         return future
 
-    async def _hand_over(self, work: Callable[[], T], future: asyncio.Future[T]) -> None:
+    async def _hand_over(self, work: Callable[[], T], future: asyncio.Future[T], then: Then[T]) -> None:
         results: list[T] = []
         self._waiting.append(lambda: results.append(work()))
         try:
@@ -58,6 +59,8 @@ class SqliteWorker(Worker[Sqlite]):
         else:
             if not future.cancelled():
                 future.set_result(results[0])
+        if then:
+            then(future)
 
     async def _close(self) -> None:
         if hasattr(self, "_connection"):

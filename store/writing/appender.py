@@ -31,7 +31,7 @@ class Session(Struct):
     forked_at: int = 0
 
 
-class Append(Struct):
+class Append(Struct, gc=False):
     """What one transaction adds to one session, if its head is still `expected`."""
 
     session: Session
@@ -41,7 +41,7 @@ class Append(Struct):
     deltas: list[Delta] = []
     rows: Rows = field(default_factory=Rows)
     blobs: dict[str, bytes] = {}
-    inbox_ids: list[int] = []  # to delete
+    inbox_ids: tuple[int, ...] = ()  # to delete
     durable: bool = False
 
 

@@ -8,6 +8,7 @@ next piece, or for the event that closes its call.
 """
 
 import asyncio
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -72,8 +73,13 @@ class Journal:
         appender = self.appender
         if appender.mask.secrets and not (pieces := self._reply.feed(pieces)):
             return False
-        self._schedule(urgent=False)
-        self._queued.items.append(appender.stream(pieces))
+        if self.error or not self._queued.scheduled:
+            self._schedule(urgent=False)
+        items = self._queued.items
+        if items and type(last := items[-1]) is list:
+            last += appender.stream(pieces)
+        else:
+            items.append(appender.stream(pieces))
         return len(appender.pending.deltas) >= MAX_WAITING_DELTAS
 
     def progress(self, index: int, text: str) -> None:
@@ -92,7 +98,7 @@ class Journal:
             if message.id not in self._messages:
                 self._messages.add(message.id)
                 self._schedule()
-                self.appender.pending.inbox_ids.append(message.id)
+                self.appender.pending.inbox_ids += (message.id,)
                 if message.run in (None, self.state.run_id):
                     self.append(message.event)
 
@@ -188,24 +194,25 @@ class Writer:
     def schedule(self, journal: Journal) -> None:
         self._waiting.append(journal)
         if not self._timer:
-            self._plan()
+            self._plan(self._loop.call_soon)
 
     def hurry(self) -> None:
         self._urgent = True
-        self._plan()
+        self._plan(self._loop.call_soon)
 
-    def _plan(self) -> None:
+    def _plan(self, start: Callable[[Callable[[], None]], object]) -> None:
         if self._busy or not self._waiting:
             return
         if not self._urgent and self._loop.time() < self._gather_until:
-            self._timer = self._timer or self._loop.call_at(self._gather_until, self.hurry)
+            self._timer = self._timer or self._loop.call_at(self._gather_until, self._begin)
             return
         if self._timer:
             self._timer.cancel()
         self._busy, self._timer = True, None
-        self._loop.call_soon(self._begin)
+        start(self._begin)
 
     def _begin(self) -> None:
+        self._busy, self._timer = True, None
         journals = [journal for journal in self._waiting if not journal.error]
         self._waiting, self._urgent = [], False
         if not journals:
@@ -215,19 +222,23 @@ class Writer:
         appends = [journal.appender.take() for journal in journals]
         for journal in journals:
             journal.begin_commit()
+        end = partial(self._end, journals)
         try:
-            done = self._backend.write(partial(commit_each, appends=appends))
+            self._backend.write(partial(commit_each, appends=appends), end)
         except StoreError as error:
-            done = self._loop.create_future()
-            done.set_exception(error)
-        done.add_done_callback(partial(self._end, journals))
+            refused = self._loop.create_future()
+            refused.set_exception(error)
+            refused.add_done_callback(end)
 
     def _end(self, journals: list[Journal], done: asyncio.Future[list[Exception | None]]) -> None:
-        self._busy = False
-        self._plan()  # the next commit begins only after these journals have heard of this one
         try:
             errors = done.result()
         except Exception as failure:
             errors = [failure] * len(journals)
-        for journal, error in zip(journals, errors, strict=True):
-            journal.end_commit(error)
+        try:
+            for journal, error in zip(journals, errors, strict=True):
+                journal.end_commit(error)
+        finally:
+            # At once, since under load each turn of the loop adds much to every delta's delay.
+            self._busy = False
+            self._plan(operator.call)
