@@ -48,7 +48,9 @@ class SqliteWorker(Worker[Sqlite]):
         _carry_out(self._hand_over(work, future, then))
         return future
 
-    async def _hand_over(self, work: Callable[[], T], future: asyncio.Future[T], then: Then[T]) -> None:
+    async def _hand_over(
+        self, work: Callable[[], T], future: asyncio.Future[T], then: Then[T]
+    ) -> None:
         results: list[T] = []
         self._waiting.append(lambda: results.append(work()))
         try:
