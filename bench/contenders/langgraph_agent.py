@@ -1,8 +1,8 @@
 # /// script
 # dependencies = [
 #     "langchain>=1.7.1,<1.8",
-#     "langchain-anthropic",
-#     "langchain-google-genai",
+#     "langchain-anthropic>=1.9.3,<1.10",
+#     "langchain-google-genai>=4.6,<4.7",
 #     "langchain-openai>=1.8.11,<1.9",
 #     "langgraph>=1.3.6,<1.4",
 #     "langgraph-checkpoint-sqlite>=3.1.2,<3.2",
