@@ -29,7 +29,7 @@ def move_to_log(db, session):
         appender = read.open_appender(db, session)
         for waiting in messages:
             appender.append(waiting.event)
-            appender.pending.inbox_ids.append(waiting.id)
+            appender.pending.inbox_ids += (waiting.id,)
         commit(db, [appender.take()])
 
 
