@@ -2,9 +2,11 @@ import asyncio
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import tomllib
+from urllib.parse import urlsplit
 
 import msgspec
 import pytest
@@ -29,6 +31,11 @@ def server(request, monkeypatch):
 
 def by_name(tools):
     return {tool.spec.name.removeprefix("shop__"): tool for tool in tools}
+
+
+def refuses(url):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", urlsplit(url).port)) != 0
 
 
 @pytest.mark.parametrize(("name", "safe"), [("add", ["add"]), ("add_up_a_picture", [])])
@@ -66,6 +73,8 @@ async def test_a_server_serves_and_then_dies(server, capfd):
         await until(lambda: steps)
         assert (await call(tools["die"])).outcome == "unknown"
         assert (await counting).outcome == "unknown"
+        if server.url:  # a dying process may still accept a connection, and then lose it
+            await until(lambda: refuses(server.url))
         assert (await call(tools["add"], {"a": 1, "b": 2})).outcome == "error"
     assert capfd.readouterr() == ("", "")
 
